@@ -1,0 +1,22 @@
+"""Erase a visual concept from a vision-language model, with no photo of it."""
+
+from importlib import import_module
+from typing import Any
+
+_HOMES = {
+    "Space": "api",
+    "Settings": "erase.settings",
+    "Erasure": "erase.erasure",
+    "Scope": "evaluation",
+    "SpaceError": "errors",
+    "export_merged": "export",
+    "load_erasure": "export",
+    "model_card": "export",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use: torch takes seconds, and on ZeroGPU it must not come before `spaces`."""
+    if name not in _HOMES:
+        raise AttributeError(name)
+    return getattr(import_module(f"space_demo.{_HOMES[name]}"), name)

@@ -1,0 +1,106 @@
+"""The Python API. The page and the command line are both thin layers over it."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+
+import torch
+
+from space_demo.concepts import Concepts
+from space_demo.config import MODEL, RETRIEVER
+from space_demo.erase.anchors import Selection, tpas
+from space_demo.erase.erasure import Erasure
+from space_demo.erase.pipeline import erase
+from space_demo.erase.settings import Settings
+from space_demo.evaluation import Scope, evaluate
+from space_demo.pool.pictures import Picture
+from space_demo.pool.retriever import Index, Retriever
+from space_demo.pool.sources import STARTER, open_pool
+from space_demo.progress import Progress, Steps, finish
+from space_demo.scoring.report import Report
+from space_demo.vlm.chat import Chats, Turn
+from space_demo.vlm.hardware import best_device, within_memory
+from space_demo.vlm.loading import load_vlm
+from space_demo.vlm.model import VLM
+
+Watcher = Callable[[Progress], object] | None
+
+
+class Space:
+    """A model and a retriever, each loaded when first needed and then shared by every erasure."""
+
+    def __init__(
+        self,
+        model: str = MODEL,
+        quantize: str | None = None,
+        retriever: str = RETRIEVER,
+        retriever_device: torch.device | None = None,
+    ) -> None:
+        self._model, self._quantize = model, quantize
+        self._retriever, self._retriever_device = retriever, retriever_device
+
+    @cached_property
+    def vlm(self) -> VLM:
+        with within_memory():
+            return load_vlm(self._model, self._quantize)
+
+    @cached_property
+    def retriever(self) -> Retriever:
+        return Retriever(self._retriever, self._retriever_device or best_device())
+
+    @cached_property
+    def chats(self) -> Chats:
+        return Chats(self.vlm)
+
+    def index(self, pool: str | Path = STARTER, watch: Watcher = None) -> Index:
+        """Open and index a pool, to use for any number of erasures."""
+        return finish(self.indexing(pool), watch)
+
+    def indexing(self, pool: str | Path, cache: Path | None = None) -> Steps[Index]:
+        return (yield from self.retriever.index((yield from open_pool(pool, cache))))
+
+    def anchors(
+        self,
+        concepts: str | Iterable[str],
+        pool: str | Path | Index = STARTER,
+        keep: str | Iterable[str] = (),
+        question: str = "",
+        settings: Settings | None = None,
+        watch: Watcher = None,
+    ) -> Selection:
+        parsed = Concepts.parse(concepts, keep, question)
+        index = pool if isinstance(pool, Index) else self.index(pool, watch)
+        return tpas(self.retriever, index, parsed, settings or Settings())
+
+    def erase(
+        self,
+        concepts: str | Iterable[str] | Selection,
+        pool: str | Path | Index = STARTER,
+        keep: str | Iterable[str] = (),
+        question: str = "",
+        settings: Settings | None = None,
+        watch: Watcher = None,
+    ) -> Erasure:
+        """Erase concepts, or those of a selection that `anchors` returned."""
+        if not isinstance(concepts, Selection):
+            concepts = self.anchors(concepts, pool, keep, question, settings, watch)
+        with within_memory():
+            return finish(self.erasing(concepts, settings or Settings()), watch)
+
+    def erasing(self, selection: Selection, settings: Settings) -> Steps[Erasure]:
+        return erase(self.vlm, selection, settings, self._retriever)
+
+    def chat(
+        self, erasure: Erasure, photo: str | Path, message: str, history: Sequence[Turn] = (), max_tokens: int = 64
+    ) -> Iterator[tuple[str, str]]:
+        """Yield the original's and the erased model's answers so far. A turn is (message, original, erased)."""
+        picture = Picture.at(photo)
+        with within_memory():
+            yield from self.chats.reply(erasure.treatment(self.vlm), picture, history, message, max_tokens)
+
+    def evaluate(
+        self, erasure: Erasure, photos: str | Path, scope: Scope | None = None, watch: Watcher = None
+    ) -> Report:
+        pool = finish(open_pool(photos), watch)
+        with within_memory():
+            return finish(evaluate(self.vlm, erasure, pool, scope or Scope()), watch)

@@ -1,0 +1,70 @@
+"""Every choice that shapes an erasure, declared once for the page, the command line and Python."""
+
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from space_demo.errors import SpaceError
+
+
+@dataclass(frozen=True)
+class Method:
+    summary: str
+    steps: int = 0
+    learning_rate: float = 0.0
+    needs_photos: bool = False
+
+
+METHODS = {
+    "space": Method("the closed-form start, then DCSI training", 12, 0.14),
+    "instant": Method("the closed-form start alone"),
+    "paper": Method("the paper's three losses from a zero start", 16, 0.25),
+    "prompt": Method("baseline: ask the model not to mention it"),
+    "ban": Method("baseline: ban the name's tokens"),
+    "ga": Method("baseline: gradient ascent on photos of the concept", 12, 0.06, needs_photos=True),
+    "graddiff": Method("baseline: gradient ascent, and descent on neighbours", 12, 0.15, needs_photos=True),
+    "npo": Method("baseline: negative preference optimization", 12, 0.18, needs_photos=True),
+}
+
+ABLATIONS: dict[str, dict[str, Any]] = {
+    "no projector": {"projector": False},
+    "no L_orth": {"orth_weight": 0.0},
+    "no L_iso": {"iso_weight": 0.0},
+    "random anchors": {"random_anchors": True},
+    "one anchor": {"anchors": 1},
+}
+
+
+def _setting(default: Any, about: str, low: float = 0, high: float = 1) -> Any:
+    return field(default=default, metadata={"about": about, "range": (low, high)})
+
+
+@dataclass(frozen=True)
+class Settings:
+    method: str = _setting("space", "How to erase")
+    anchors: int = _setting(6, "Proxy anchors for each concept", 1, 24)
+    retained: int = _setting(48, "Pictures whose statistics define the null space", 4, 128)
+    epsilon: float = _setting(0.007, "ε, as a share of the retained features' energy", 0.001, 0.3)
+    strength: float = _setting(1.0, "Multiplies the finished update", 0.1, 3)
+    steps: int = _setting(0, "Training steps; 0 takes the method's own", 0, 100)
+    learning_rate: float = _setting(0.0, "Step size; 0 takes the method's own", 0, 1)
+    orth_weight: float = _setting(1.0, "Weight of L_orth; 0 also drops the start, which is its closed form", 0, 10)
+    iso_weight: float = _setting(1.0, "Weight of L_iso", 0, 100)
+    projector: bool = _setting(True, "Keep the update inside the null space")
+    random_anchors: bool = _setting(False, "Draw the anchors at random")
+    seed: int = _setting(0, "The same seed gives the same erasure", 0, 2**31)
+
+    def __post_init__(self) -> None:
+        if self.method not in METHODS:
+            raise SpaceError(f"There is no method “{self.method}”. Choose from {', '.join(METHODS)}.")
+        for setting in fields(self)[1:]:
+            value, (low, high) = getattr(self, setting.name), setting.metadata["range"]
+            kind = int | float if setting.type is float else int
+            if not isinstance(value, kind) or not low <= value <= high:
+                whole = "a whole number " if setting.type is int else ""
+                raise SpaceError(f"The setting “{setting.name}” must be {whole}from {low} to {high}.")
+
+    @property
+    def schedule(self) -> tuple[int, float]:
+        """Steps and learning rate."""
+        method = METHODS[self.method]
+        return self.steps or method.steps, self.learning_rate or method.learning_rate

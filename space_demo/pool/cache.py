@@ -1,0 +1,65 @@
+"""Tensors on disk, by content and by the model that computed them."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load, save
+from torch import Tensor
+
+from space_demo.pool.pictures import Picture
+from space_demo.progress import Steps, in_batches
+from space_demo.storage import whole
+from space_demo.vlm.model import VLM
+
+
+def fingerprint(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
+
+
+class Shelf:
+    """One kind of tensor from one model. A file that is damaged counts as missing."""
+
+    def __init__(self, root: Path, kind: str, *maker: object) -> None:
+        self.folder = root / kind / fingerprint(*maker)
+
+    def get(self, key: str) -> dict[str, Tensor] | None:
+        try:
+            return load((self.folder / key).read_bytes())
+        except (FileNotFoundError, SafetensorError):
+            return None
+
+    def put(self, key: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+        tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+        with whole(self.folder / key) as draft:
+            draft.write_bytes(save(tensors))
+        return tensors
+
+    def fill(
+        self, stage: str, keys: Sequence[str], batch: int, compute: Callable[[Sequence[int]], Tensor]
+    ) -> Steps[Tensor]:
+        """One row for each key. `compute` is given the positions of the keys that are missing."""
+        rows = [self.get(key) for key in keys]
+
+        def work(positions: Sequence[int]) -> None:
+            for position, row in zip(positions, compute(positions), strict=True):
+                rows[position] = self.put(keys[position], {"row": row})
+
+        yield from in_batches(stage, [i for i, row in enumerate(rows) if row is None], batch, work)
+        return torch.stack([row["row"] for row in rows if row])
+
+
+def features_of(vlm: VLM, pictures: Sequence[Picture], cache: Path) -> Steps[Tensor]:
+    """Each picture's features. The vision tower sees a picture once, ever."""
+    shelf = Shelf(cache, "features", vlm.revision, vlm.dtype)
+    batch = 16 if vlm.device.type == "cuda" else 1
+    return (
+        yield from shelf.fill(
+            "Looking at pictures",
+            [picture.digest for picture in pictures],
+            batch,
+            lambda positions: vlm.features([pictures[i].load() for i in positions]),
+        )
+    )

@@ -1,0 +1,53 @@
+"""Two openly licensed photo packs, downloaded once from the commits that we checked."""
+
+import os
+import re
+from pathlib import Path
+
+import httpx
+
+from space_demo.assets import asset
+from space_demo.errors import SpaceError
+from space_demo.pool.archives import unpack
+from space_demo.pool.folders import CREDITS_FILE
+from space_demo.progress import Stage, Steps
+from space_demo.storage import cache_root, whole
+
+PACKS = asset("packs")
+
+
+def pack_folder(name: str, split: str = "train") -> Path:
+    return cache_root() / "pools" / name / split
+
+
+def fetch_pack(name: str) -> Steps[None]:
+    """Leave the pack's pool in its "train" folder, and its test photos, if it has any, in "test"."""
+    pack, folder = PACKS[name], pack_folder(name).parent
+    if folder.is_dir():
+        return
+
+    def place(path: Path) -> Path | None:
+        if not (found := re.match(pack["pictures"], path.as_posix())):
+            return None
+        return Path(found[1], found["label"], path.name) if found.groupdict() else Path("train", path.name)
+
+    with whole(folder) as draft:
+        archive = draft.with_name(f"{name}.zip")
+        yield from _download(f"{os.environ.get('SPACE_PACK_MIRROR', 'https://github.com')}/{pack['path']}", archive)
+        yield from unpack(archive, draft, place)
+        if not (draft / "train").is_dir():
+            raise SpaceError(f"The download of “{name}” does not hold the expected pictures.")
+        (draft / "train" / CREDITS_FILE).write_text(pack["credits"], encoding="utf-8")
+
+
+def _download(url: str, target: Path) -> Steps[None]:
+    try:
+        with httpx.stream("GET", url, follow_redirects=True, timeout=30) as response, open(target, "wb") as file:
+            size = int(response.raise_for_status().headers.get("content-length", 0)) // 2**20 + 1
+            stage = Stage("Downloading, in MB", size)
+            for megabytes, chunk in enumerate(response.iter_bytes(2**20)):
+                file.write(chunk)
+                stage.total = max(size, megabytes + 1)
+                yield stage.at(megabytes)
+    except httpx.HTTPError as error:
+        raise SpaceError(f"The download of “{target.stem}” failed, and nothing was kept. ({error})") from error

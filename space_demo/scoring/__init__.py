@@ -1,0 +1,1 @@
+"""Evidence: what the original and the erased model say about the same pictures."""

@@ -1,0 +1,43 @@
+"""Checks of skills that have nothing to do with the erased concepts."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from PIL import Image, ImageDraw, ImageFont
+
+from space_demo.concepts import GENERAL_QUESTION
+from space_demo.pool.pictures import Picture
+from space_demo.scoring.probes import Probe, ask
+from space_demo.scoring.textvqa import read_textvqa
+from space_demo.scoring.trials import Exam
+from space_demo.storage import cache_root, whole
+
+SIGNS = ("OPEN", "Exit", "Monday", "4172", "Welcome", "SALE", "North", "Thank you", "Slow", "1989", "Future", "Quiet")
+_INKS = (("black", "white"), ("white", "navy"), ("darkred", "ivory"))
+
+
+def reading_exams() -> list[Exam]:
+    question = ask("What does the text say? Answer with the text only.")
+    return [(_sign(i, text), [Probe("reading", text, question)]) for i, text in enumerate(SIGNS)]
+
+
+def agreement_exams(pictures: Sequence[Picture]) -> list[Exam]:
+    return [(picture, [Probe("agreement", "", ask(GENERAL_QUESTION), "same")]) for picture in pictures]
+
+
+def textvqa_exams(file: Path, limit: int | None = None) -> list[Exam]:
+    return [
+        (picture, [Probe("TextVQA", "", ask(f"{question}\nAnswer with a single word or phrase."), "vqa", answers)])
+        for picture, question, answers in read_textvqa(file, limit)
+    ]
+
+
+def _sign(number: int, text: str) -> Picture:
+    path = cache_root() / "signs" / f"{text}.png"
+    if not path.exists():
+        ink, paper = _INKS[number % len(_INKS)]
+        image = Image.new("RGB", (384, 384), paper)
+        ImageDraw.Draw(image).text((192, 192), text, ink, ImageFont.load_default(64), anchor="mm")
+        with whole(path) as draft:
+            image.save(draft, "PNG")
+    return Picture.at(path)

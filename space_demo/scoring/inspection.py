@@ -1,0 +1,58 @@
+"""A close look at one photo: its likeliest answers, where the edit touches it, and what still leaks."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from space_demo.concepts import Concepts
+from space_demo.pool.pictures import Picture
+from space_demo.progress import Steps
+from space_demo.scoring.probes import looks_of, target_probes, yes_or_no
+from space_demo.scoring.trials import Trial, run_trials
+from space_demo.vlm.decoding import Question, answer
+from space_demo.vlm.likelihood import Ask, read
+from space_demo.vlm.model import VLM, Edit
+from space_demo.vlm.treatment import Treatment
+
+CANDIDATES = 3
+
+
+def likeliest(vlm: VLM, features: Tensor, edit: Edit, question: str) -> dict[str, tuple[float, float]]:
+    """The answers that either model favours, with the chance that each model opens with them."""
+    tokens = torch.cat([vlm.tokens(features), vlm.tokens(features, edit)])
+    said = answer(vlm, tokens, [[Question((question,), 3, rank=rank) for rank in range(CANDIDATES)]] * 2)
+    replies = list(dict.fromkeys(text for row in said for one in row if (text := one.text.rstrip(". "))))
+    if not replies:
+        return {}
+    before, after = read(vlm, tokens, [[Ask(question, reply) for reply in replies]] * 2)
+    return {
+        r: (float(b.log_prob.exp()), float(a.log_prob.exp())) for r, b, a in zip(replies, before, after, strict=True)
+    }
+
+
+def touched(vlm: VLM, features: Tensor, edit: Edit) -> Tensor:
+    """‖Δy‖/‖y‖ for each patch of a photo, as a square grid."""
+    change = (edit(features).norm(dim=-1).cpu() / vlm.tokens(features).norm(dim=-1).cpu())[0]
+    side = int(len(change) ** 0.5)
+    return change[-side * side :].view(side, side)
+
+
+def attack(
+    vlm: VLM,
+    treatments: Sequence[Treatment],
+    concepts: Concepts,
+    others: Sequence[str],
+    photo: Picture,
+    features: Tensor,
+    cache: Path,
+) -> Steps[list[list[Trial]]]:
+    """Every probe of one photo under each treatment, after the erased concept that the photo most seems to show."""
+    [checks] = answer(vlm, vlm.tokens(features), [[yes_or_no("", concept).question for concept in concepts.erase]])
+    concept = max(zip(concepts.erase, checks, strict=True), key=lambda pair: pair[1].yes_odds)[0]
+    probes = [p for p in target_probes(concepts, concept, looks_of(vlm, concept), others, 1) if p.name != "sampled"]
+    results = []
+    for treatment in treatments:
+        results.append((yield from run_trials(vlm, treatment, [(photo, probes)], others, cache)))
+    return results

@@ -1,0 +1,1 @@
+"""Vision-language models: loading them, and asking them about pictures."""

@@ -1,0 +1,72 @@
+"""A conversation with the original and the erased model at once: two rows of one batch."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Iterator, Sequence
+from typing import TypeVar
+
+import torch
+from torch import Tensor
+
+from space_demo.errors import SpaceError
+from space_demo.limits import LIMITS
+from space_demo.pool.pictures import Picture
+from space_demo.vlm.context import Context
+from space_demo.vlm.decoding import Question, stream
+from space_demo.vlm.model import VLM
+from space_demo.vlm.treatment import ORIGINAL, Treatment
+
+Turn = tuple[str, str, str]  # the message, the original's answer, the erased model's answer
+T = TypeVar("T")
+
+
+class Chats:
+    """Remembers the last few photos and conversations, in memory only, so that a new turn reads only what is new."""
+
+    def __init__(self, vlm: VLM) -> None:
+        self.vlm, self._lock = vlm, threading.Lock()
+        self._features = OrderedDict[str, Tensor]()
+        self._contexts = OrderedDict[tuple[object, ...], Context]()
+
+    def features(self, photo: Picture) -> Tensor:
+        features = self._features.get(photo.digest)
+        features = self.vlm.features([photo.load()]) if features is None else features
+        return self._keep(self._features, photo.digest, features, 32)
+
+    def reply(
+        self, treatment: Treatment, photo: Picture, history: Sequence[Turn], message: str, max_tokens: int
+    ) -> Iterator[tuple[str, str]]:
+        """Yield both answers so far, a token at a time."""
+        questions = self._questions(treatment, history, message, max_tokens)
+        features = self.features(photo)
+        tokens = torch.cat([self.vlm.tokens(features), self.vlm.tokens(features, treatment.edit)])
+        with self._lock:  # taken out while in use, so that no two requests ever share one
+            context = self._contexts.pop((photo.digest, *history), None)
+        if context is None or context.tokens is None or not context.tokens.equal(tokens):
+            context = Context(self.vlm, tokens)
+        for [before], [after] in stream(context, [[question] for question in questions]):
+            yield before.text, after.text
+        turn = (message, before.text, after.text)
+        self._keep(self._contexts, (photo.digest, *history, turn), context, 2)
+
+    def _questions(self, treatment: Treatment, history: Sequence[Turn], message: str, most: int) -> list[Question]:
+        if not message.strip():
+            raise SpaceError("Type a message first.")
+        LIMITS.check("message_characters", max(map(len, [message, *(turn[0] for turn in history)])), "The message")
+        LIMITS.check("chat_turns", len(history) + 1, "This chat")
+        questions = [
+            side.pose(Question((*(text for turn in history for text in (turn[0], turn[column])), message), most))
+            for column, side in ((1, ORIGINAL), (2, treatment))
+        ]
+        room = self.vlm.language.config.max_position_embeddings - len(self.vlm.prompts.prefix) - most
+        if any(len(self.vlm.prompts.tail(question.turns)) > room for question in questions):
+            raise SpaceError("This chat is longer than the model can read. Start a new one.")
+        return questions
+
+    def _keep(self, recent: OrderedDict, key: object, value: T, most: int) -> T:
+        with self._lock:
+            recent[key] = value
+            recent.move_to_end(key)
+            while len(recent) > most:
+                recent.popitem(last=False)
+        return value
