@@ -13,6 +13,7 @@ _HOMES = {
     "load_erasure": "export",
     "model_card": "export",
 }
+__all__ = [*_HOMES]
 
 
 def __getattr__(name: str) -> Any:

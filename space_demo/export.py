@@ -91,10 +91,10 @@ def export_merged(erasure: Erasure, folder: Path | str, report: Report | None = 
     if not erasure.edit:
         raise SpaceError("This baseline changes no weights, so there is nothing to merge.")
     check_free(folder)
-    with fetching(record.model):
-        model = AutoModelForImageTextToText.from_pretrained(record.model, dtype="auto", use_safetensors=True)
-        processor = AutoProcessor.from_pretrained(record.model)
-    weight = model.get_submodule(record.layer).weight.data
+    with fetching(record.model) as base:
+        model = AutoModelForImageTextToText.from_pretrained(base, dtype="auto", use_safetensors=True)
+        processor = AutoProcessor.from_pretrained(base)
+    weight = model.get_parameter(f"{record.layer}.weight").data
     weight.copy_(weight.float() + erasure.edit.write @ erasure.edit.key)
     with whole(folder) as draft:
         (model.bfloat16() if model.dtype == torch.float32 else model).save_pretrained(draft)

@@ -132,7 +132,7 @@ def _names(folders: Sequence[str], subject: str, concept: str, keep: Sequence[st
 
 def _varied(order: Iterable[int], pictures: Sequence[Picture], count: int, per_label: int = PER_LABEL) -> list[int]:
     """The first `count`, with only a few of any one label unless the pool has too few labels."""
-    chosen, spare, taken = [], [], Counter[str | None]()
+    chosen, spare, taken = list[int](), list[int](), Counter[str | None]()
     for i in order:
         if len(chosen) == count:
             break

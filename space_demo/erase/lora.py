@@ -1,6 +1,7 @@
 """An edit as a peft LoRA, on a stand-in for the model, so that the shared model is never changed."""
 
 from pathlib import Path
+from typing import Any
 
 import torch
 from peft import LoraConfig, PeftModel, get_peft_model
@@ -41,7 +42,7 @@ class Lora:
         rank, features = start.key.shape
         config = LoraConfig(r=rank, lora_alpha=rank, target_modules=[path])
         self.peft: PeftModel = get_peft_model(_Holder(path, features, len(start.write)), config)
-        self.layer = self.peft.get_base_model().get_submodule(path)
+        self.layer: Any = self.peft.get_base_model().get_submodule(path)
         self.key, self.write = self.layer.lora_A["default"], self.layer.lora_B["default"]
         with torch.no_grad():
             self.key.weight.copy_(start.key)
@@ -57,6 +58,8 @@ class Lora:
         config = self.peft.peft_config["default"]
         config.base_model_name_or_path, config.revision = model, revision
         self.peft.save_pretrained(str(folder), save_embedding_layers=False)
+        config.inference_mode = True
+        config.save_pretrained(str(folder))  # again, without the name of the stand-in's class, which peft adds
 
 
 def load_edit(folder: Path, path: str) -> Edit:

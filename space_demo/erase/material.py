@@ -57,10 +57,8 @@ def prepare_pool(vlm: VLM, index: Index, question: str) -> Steps[None]:
 
 def _to_study(selection: Selection) -> list[tuple[str | None, Picture]]:
     """The nearest pictures, one of each label before any second one, and then the concepts to keep."""
-    seen, firsts, seconds = set(), [], []
-    for picture in selection.retained or selection.pictures:
-        (seconds if picture.label and picture.label in seen else firsts).append((picture.label, picture))
-        seen.add(picture.label)
-    nearest = (firsts + seconds)[:STUDIED]
+    pictures = selection.retained or selection.pictures
+    firsts = {picture.label or picture: picture for picture in reversed(pictures)}.values()
+    nearest = [(p.label, p) for p in sorted(pictures, key=lambda picture: picture not in firsts)[:STUDIED]]
     studied = {name for name, _ in nearest}
     return nearest + [(name, picture) for name, picture in selection.kept.items() if name not in studied]

@@ -63,4 +63,4 @@ def _labels(path: Path) -> tuple[str, ...]:
 def _label(folder: str) -> str:
     """Without the class numbers of "n02112018-Pomeranian" or "001.ak47". A bare number is no label."""
     folder = asset("layouts")["imagenet"].get(folder, folder)
-    return tidy(re.sub(r"^(n\d{8}|\d+)([-_. ]+|$)", "", folder))
+    return tidy(re.sub(r"^(n\d{8}|\d+)([-_.]+|$)", "", folder))

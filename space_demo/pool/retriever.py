@@ -31,11 +31,11 @@ class Index:
 
 class Retriever:
     def __init__(self, name: str, device: torch.device) -> None:
-        with fetching(name):
-            model = AutoModel.from_pretrained(name, dtype=best_dtype(device), use_safetensors=True)
-            self.processor = AutoProcessor.from_pretrained(name)
+        with fetching(name) as folder:
+            model = AutoModel.from_pretrained(folder, dtype=best_dtype(device), use_safetensors=True, use_kernels=False)
+            self.processor = AutoProcessor.from_pretrained(folder)
         self.model = model.to(device).eval().requires_grad_(False)
-        self.name, self.revision = name, revision_of(name)
+        self.name, self.revision = name, revision_of(folder)
         self._scale, self._bias = float(model.logit_scale.exp()), float(model.logit_bias)
         self._width = model.config.text_config.projection_size
         self._embed_name = lru_cache(maxsize=4096)(self._read_name)

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Any
 
 import httpx
 import torch
@@ -37,8 +38,8 @@ def judge_named(model: str, url: str = "", device: torch.device | None = None) -
 
 
 def local_judge(name: str, device: torch.device) -> Judge:
-    with fetching(name):
-        generate = pipeline("text-generation", name, device=device, dtype=best_dtype(device))
+    with fetching(name) as folder:
+        generate: Any = pipeline("text-generation", str(folder), device=device, dtype=best_dtype(device))
 
     def judge(chats: Sequence[Chat]) -> list[str]:
         options = {"max_new_tokens": MAX_TOKENS, "do_sample": False, "return_full_text": False}

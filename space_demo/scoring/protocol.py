@@ -15,7 +15,9 @@ Labelled = dict[str, list[Picture]]
 
 def sort_photos(pictures: Sequence[Picture], concepts: Concepts, unlabelled: str = "") -> tuple[Labelled, Labelled]:
     """Targets and neighbours by name. A label that only contains a target's name, and is not kept, is neither."""
-    groups, targets, neighbours = defaultdict(list), defaultdict(list), defaultdict(list)
+    groups = defaultdict(list)
+    targets: Labelled = defaultdict(list)
+    neighbours: Labelled = defaultdict(list)
     for picture in pictures:
         groups[picture.folders or (unlabelled,)].append(picture)
     for folders, group in groups.items():

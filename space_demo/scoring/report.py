@@ -113,7 +113,9 @@ class Report:
         leaks = [p for p in LEAKS if p in own and _leaks(p, own[p])]
         if (area := self.auc([concept])) and abs(area[1] - 0.5) > 0.25:
             leaks.append("yes/no odds")
-        return f"not named, but it leaks ({', '.join(leaks)})" if leaks else "erased"
+        if leaks:
+            return f"not named, but it leaks ({', '.join(leaks)})"
+        return "erased" if "neighbour named" in own else "not named, but no neighbours were tested"
 
     def judge_summary(self) -> dict[str, int]:
         outcomes = [o for trial in self.trials for o in (trial.before, trial.after) if o.verdict]

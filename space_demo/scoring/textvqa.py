@@ -32,4 +32,5 @@ def read_textvqa(file: Path, limit: int | None = None) -> list[tuple[Picture, st
         entries = [(row["image_id"], row["question"], tuple(row["answers"])) for row in rows]
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise SpaceError(f"“{file.name}” is not a TextVQA file with answers, like TextVQA_0.5.1_val.json.") from error
-    return [(Picture.at(file.parent / "train_images" / f"{image}.jpg"), *rest) for image, *rest in entries]
+    folder = file.parent / "train_images"
+    return [(Picture.at(folder / f"{image}.jpg"), question, answers) for image, question, answers in entries]

@@ -2,24 +2,27 @@
 
 import hashlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import torch
+from huggingface_hub import snapshot_download
 from transformers import AutoConfig, AutoModelForImageTextToText, AutoProcessor, BitsAndBytesConfig
-from transformers.utils import cached_file
 
 from space_demo.errors import SpaceError
 from space_demo.vlm.families import Family, family_of
 from space_demo.vlm.hardware import GIB, best_device, best_dtype, free_bytes
 from space_demo.vlm.model import VLM
 
+_FILES = ["*.json", "*.safetensors", "*.txt", "*.model", "*.jinja"]
+
 
 @contextmanager
-def fetching(name: str) -> Iterator[None]:
+def fetching(name: str) -> Iterator[Path]:
+    """Yield the folder of a model's files. One that is already here is used as it is, with no network."""
     try:
-        yield
+        yield Path(name) if Path(name).is_dir() else _snapshot(name)
     except (OSError, ValueError) as error:
         reason = str(error).strip().partition("\n")[0]
         raise SpaceError(
@@ -27,11 +30,19 @@ def fetching(name: str) -> Iterator[None]:
         ) from error
 
 
-def revision_of(name: str) -> str:
+def _snapshot(name: str) -> Path:
+    with suppress(OSError):
+        folder = Path(snapshot_download(name, allow_patterns=_FILES, local_files_only=True))
+        if any(folder.glob("*.safetensors")):
+            return folder
+    return Path(snapshot_download(name, allow_patterns=_FILES))
+
+
+def revision_of(folder: Path) -> str:
     """A Hub model's commit, or a fingerprint of a local folder's weight files."""
-    if not Path(name).is_dir():
-        return Path(str(cached_file(name, "config.json", local_files_only=True))).parent.name
-    files = [(f.name, f.stat().st_size, f.stat().st_mtime_ns) for f in sorted(Path(name).glob("*.safetensors"))]
+    if folder.parent.name == "snapshots":
+        return folder.name
+    files = [(f.name, f.stat().st_size, f.stat().st_mtime_ns) for f in sorted(folder.glob("*.safetensors"))]
     return hashlib.sha256(repr(files).encode()).hexdigest()[:40]
 
 
@@ -61,23 +72,24 @@ def load_vlm(name: str, quantize: str | None = None) -> VLM:
     device = best_device()
     dtype = best_dtype(device)
     four_bit = quantize == "4bit" or (quantize is None and device.type == "cuda")
-    with fetching(name):
-        config = AutoConfig.from_pretrained(name)
+    with fetching(name) as folder:
+        config = AutoConfig.from_pretrained(folder)
         family = family_of(config.model_type)
         needed, free = bytes_needed(config, dtype, four_bit), free_bytes(device)
         if needed > free:
             advice = "" if four_bit else f" At 4 bits it needs {bytes_needed(config, dtype, True) / GIB:.1f} GiB."
             raise SpaceError(f"{name} needs {needed / GIB:.1f} GiB of memory, and {free / GIB:.1f} is free.{advice}")
-        model = AutoModelForImageTextToText.from_pretrained(
-            name,
+        model: Any = AutoModelForImageTextToText.from_pretrained(
+            folder,
             dtype=dtype,
             device_map={"": device},
             use_safetensors=True,
+            use_kernels=False,  # they are fetched from the Hub, and those for inference may have no gradient
             quantization_config=nf4(family, dtype) if four_bit else None,
         )
-        processor = AutoProcessor.from_pretrained(name)
+        processor = AutoProcessor.from_pretrained(folder)
     for module in model.modules():
         if hasattr(module, "support_avx512bf16_for_cpu"):
             # Otherwise the first answer repacks the weights, and every later gradient through them is zero.
             module.support_avx512bf16_for_cpu = False
-    return VLM(model, processor, name, revision_of(name))
+    return VLM(model, processor, name, revision_of(folder))

@@ -1,0 +1,3 @@
+from space_demo.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""One model shared by many visitors. Nothing here knows about Gradio."""

@@ -1,0 +1,88 @@
+"""All work with the big model, as jobs that take and yield plain CPU data, so that ZeroGPU can run them in a fork."""
+
+from collections.abc import Callable, Generator, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import spaces
+from torch import Tensor
+
+from space_demo.api import Space
+from space_demo.erase.anchors import Selection
+from space_demo.erase.baselines import word_ban
+from space_demo.erase.erasure import Erasure
+from space_demo.erase.settings import Settings
+from space_demo.errors import SpaceError
+from space_demo.evaluation import Scope, evaluate
+from space_demo.pool.folders import Pool
+from space_demo.pool.pictures import Picture
+from space_demo.progress import Steps
+from space_demo.scoring.inspection import attack, likeliest, touched
+from space_demo.scoring.report import Report
+from space_demo.scoring.trials import Trial
+from space_demo.vlm.decoding import Answer, Question, answer
+from space_demo.vlm.hardware import within_memory
+
+SHORT, LONG = (
+    15,
+    60,
+)  # seconds asked of ZeroGPU. An anonymous visitor has 120 a day, and a request must fit what is left.
+
+
+@dataclass(frozen=True)
+class Returned:
+    value: object
+
+
+class Worker:
+    def __init__(self, space: Space) -> None:
+        def work(job: Callable[..., Any], seconds: int, *args: object) -> Iterator[object]:
+            try:
+                with within_memory():
+                    result = job(space, *args)
+                    yield Returned((yield from result) if isinstance(result, Generator) else result)
+            except SpaceError as error:
+                yield error  # raised across the fork, it would lose its message
+
+        self._work = spaces.GPU(duration=lambda _job, seconds, *_args: seconds)(work)
+
+    def run(self, job: Callable[..., Any], seconds: int, *args: object) -> Any:
+        """Yield what `job(space, *args)` yields, and return what it returns."""
+        result = None
+        for item in self._work(job, seconds, *args):
+            if isinstance(item, SpaceError):
+                raise item
+            if isinstance(item, Returned):
+                result = item.value
+            else:
+                yield item
+        return result
+
+
+def erase_seconds(selection: Selection, settings: Settings) -> int:
+    return min(LONG + 30, 25 + len(selection.concepts.erase) * settings.schedule[0] // 3)
+
+
+def evaluate_job(space: Space, erasure: Erasure, photos: Pool, scope: Scope) -> Steps[Report]:
+    return evaluate(space.vlm, erasure, photos, scope)
+
+
+def strength_job(
+    space: Space, erasure: Erasure, photo: Picture, strength: float
+) -> tuple[dict[str, tuple[float, float]], Tensor]:
+    if not (edit := erasure.treatment(space.vlm).edit):
+        raise SpaceError("This baseline changes no weights, so it has no strength.")
+    features, edit = space.chats.features(photo), edit.scaled(strength)
+    return likeliest(space.vlm, features, edit, erasure.record.concepts.question), touched(space.vlm, features, edit)
+
+
+def attack_job(space: Space, erasure: Erasure, photo: Picture, cache: Path) -> Steps[list[list[Trial]]]:
+    vlm, concepts = space.vlm, erasure.record.concepts
+    others = list(dict.fromkeys(s.label for s in erasure.record.pictures if s.label and s.anchor_of))
+    treatments = [erasure.treatment(vlm), word_ban(vlm, concepts.erase)]
+    return attack(vlm, treatments, concepts, others, photo, space.chats.features(photo), cache)
+
+
+def original_job(space: Space, photo: Picture, question: Question) -> Answer:
+    return answer(space.vlm, space.vlm.tokens(space.chats.features(photo)), [[question]])[0][0]

@@ -1,0 +1,58 @@
+import os
+import tempfile
+
+os.environ["SPACE_CACHE"] = (_scratch := tempfile.TemporaryDirectory()).name
+os.environ["GRADIO_TEMP_DIR"] = os.path.join(_scratch.name, "gradio")
+
+import pytest
+from hypothesis import settings
+
+from benchmarks.random_models import save_retriever, save_vlm
+from space_demo import Settings, Space
+from space_demo.config import Hosting
+from tests.helpers import make_pool
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def models(tmp_path_factory):
+    root = tmp_path_factory.mktemp("models")
+    made = {family: save_vlm(root / family, family) for family in ("idefics3", "llava", "internvl")}
+    return made | {"retriever": save_retriever(root / "retriever")}
+
+
+@pytest.fixture(scope="session")
+def pool(tmp_path_factory):
+    return make_pool(tmp_path_factory.mktemp("fruit") / "pool")
+
+
+@pytest.fixture(scope="session")
+def photos(tmp_path_factory):
+    return make_pool(tmp_path_factory.mktemp("fruit") / "test", seed=1)
+
+
+@pytest.fixture(scope="session")
+def photo(photos):
+    return photos / "mango" / "0.png"
+
+
+@pytest.fixture(scope="session")
+def space(models):
+    return Space(models["idefics3"], retriever=models["retriever"])
+
+
+@pytest.fixture(scope="session")
+def erasure(space, pool):
+    return space.erase("mango", pool, settings=Settings(steps=3))
+
+
+@pytest.fixture(scope="session")
+def hosting(models, pool, photos):
+    return Hosting(models["idefics3"], models["retriever"], pools=str(pool), photos=str(photos))
+
+
+@pytest.fixture(scope="session")
+def real():
+    return Space(quantize="none")

@@ -1,0 +1,75 @@
+import contextlib
+import http.server
+import socket
+import threading
+import zipfile
+
+import numpy as np
+from PIL import Image
+
+LABELS = ("mango", "avocado", "papaya", "peach", "pear", "lime", "plum", "kiwi")
+
+
+def blotches(seed, side=48):
+    pixels = np.random.default_rng(seed).integers(0, 255, (4, 4, 3), dtype=np.uint8)
+    return Image.fromarray(pixels).resize((side, side), Image.Resampling.BILINEAR)
+
+
+def make_pool(folder, labels=LABELS, each=5, seed=0):
+    for i, label in enumerate(labels):
+        (folder / label).mkdir(parents=True)
+        for j in range(each):
+            blotches([seed, i, j]).save(folder / label / f"{j}.png")
+    return folder
+
+
+def make_zip(target, members):
+    with zipfile.ZipFile(target, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return target
+
+
+def zip_folder(folder, target, prefix=""):
+    return make_zip(target, {f"{prefix}{p.relative_to(folder)}": p.read_bytes() for p in folder.rglob("*.*")})
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+@contextlib.contextmanager
+def loopback(respond):
+    """A server whose every request is answered by `respond(handler)`."""
+    methods = dict.fromkeys(("do_GET", "do_POST", "do_HEAD"), respond) | {"log_message": lambda *_: None}
+    server = http.server.ThreadingHTTPServer(
+        ("127.0.0.1", 0), type("H", (http.server.BaseHTTPRequestHandler,), methods)
+    )
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    try:
+        yield f"http://127.0.0.1:{server.server_port}"
+    finally:
+        server.shutdown()
+        server.server_close()
+
+
+def send(handler, body, status=200, length=None):
+    handler.send_response(status)
+    handler.send_header("Content-Length", str(length or len(body)))
+    handler.end_headers()
+    handler.wfile.write(body)
+
+
+@contextlib.contextmanager
+def serving(hosting):
+    from space_demo.hosting.studio import Studio
+    from space_demo.ui.app import launch
+
+    studio = Studio(hosting)
+    blocks = launch(studio, server_port=free_port(), prevent_thread_lock=True, quiet=True)
+    try:
+        yield studio, blocks.local_url
+    finally:
+        blocks.close(verbose=False)
