@@ -68,20 +68,17 @@ def rows() -> dict[str, Row]:
         for method in ("space", "instant"):
             table[f"main/{domain}/{method}"] = Row(domain, concepts, FULL, Settings(method))
     table |= {
-        "check/starter pool, objects": Row("objects", TARGETS["objects"], PLAIN, starter=True),
         "check/starter pool, dogs": Row("dogs", TARGETS["dogs"], BRIEF, starter=True),
         "check/ten breeds": Row("dogs", TEN_DOGS, replace(BRIEF, per_target=6, per_neighbour=4)),
         "check/SmolVLM-256M": Row("objects", TARGETS["objects"], BRIEF, model="HuggingFaceTB/SmolVLM-256M-Instruct"),
-        "check/stock peft with tiling": Row("objects", TARGETS["objects"], Scope(2, 1, 4), stock="tiled"),
+        "check/stock peft with tiling": Row("objects", TARGETS["objects"], Scope(1, 1, 3), stock="tiled"),
         "extra/relearning": Row("objects", TARGETS["objects"], replace(BRIEF, probes=NAMING[:1], relearn=True)),
         "extra/judge": Row("objects", TARGETS["objects"], Scope(1, 1, 1), judge=True),
     }
     variants = {name: Settings(name) for name in METHODS} | {name: Settings(**s) for name, s in ABLATIONS.items()}
-    for name, settings in variants.items():
-        table[f"methods/fruit/{name}"] = Row(
-            "fruit", paper_fruit, replace(BRIEF, per_target=16, per_neighbour=4), settings
-        )
-        table[f"methods/dogs/{name}"] = Row("dogs", TARGETS["dogs"], BRIEF, settings)
+    for domain, concepts in (("fruit", paper_fruit), ("dogs", ["Doberman", "Pomeranian"])):
+        for name, settings in variants.items():
+            table[f"methods/{domain}/{name}"] = Row(domain, concepts, replace(BRIEF, per_target=12), settings)
     return table
 
 

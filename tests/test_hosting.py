@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import threading
 import time
 import zipfile
 from dataclasses import replace
@@ -15,6 +16,7 @@ from gradio_client.exceptions import AppError
 
 from space_demo import Settings, SpaceError, load_erasure
 from space_demo.concepts import Concepts
+from space_demo.erase.training import Trainer
 from space_demo.hosting import gpu
 from space_demo.hosting.studio import Request, Studio
 from space_demo.hosting.visitors import expire
@@ -100,6 +102,24 @@ def test_visitors_keep_their_own_and_share_identical_work(server, tmp_path):
     os.utime(one.folder, (0, time.time() - 121 * 60))
     expire(studio.visitors.root)
     assert (one.folder.exists(), other.folder.exists()) == (False, True)
+
+
+def test_chat_answers_while_somebody_erases(client, photo, monkeypatch):
+    key = client.predict("kiwi", method="instant", api_name="/erase")["erasure"]
+    entered, answered, retention = threading.Event(), threading.Event(), Trainer.retention
+
+    def held(*args, **options):
+        entered.set()
+        answered.wait(60)
+        return retention(*args, **options)
+
+    monkeypatch.setattr(Trainer, "retention", held)
+    job = client.submit("quince", api_name="/erase")
+    assert entered.wait(60)
+    assert client.predict(key, handle_file(photo), "Hi", api_name="/chat")["original"]
+    assert not job.done()
+    answered.set()
+    job.result()
 
 
 def test_a_login_guards_the_api(hosting):

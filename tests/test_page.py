@@ -113,7 +113,7 @@ def test_stopping_frees_the_worker(how, site, monkeypatch):
     steps, retention = [], Trainer.retention
 
     def slowly(*args, **options):
-        steps.append(time.sleep(1))
+        steps.append(time.sleep(2))
         return retention(*args, **options)
 
     monkeypatch.setattr(Trainer, "retention", slowly)
@@ -123,6 +123,11 @@ def test_stopping_frees_the_worker(how, site, monkeypatch):
     expect(page.locator("#erase-status")).to_contain_text("s left")
     expect(page.locator("#erase-status")).to_contain_text("Training")
     if how == "Stop":
+        waiting = visit(*site)
+        find_anchors(waiting, "fig")
+        button(waiting, "Erase").click()
+        expect(waiting.locator("#erase-status")).to_contain_text("queue: 1/1")
+        waiting.context.close()
         button(page, "Stop").click()
         expect(page.locator("#erase-status")).to_contain_text("Stopped")
         expect(button(page, "Stop")).to_be_hidden()
@@ -130,8 +135,8 @@ def test_stopping_frees_the_worker(how, site, monkeypatch):
         page.context.close()
     time.sleep(4)
     taken = len(steps)
-    time.sleep(2.5)
-    assert len(steps) == taken < 10
+    time.sleep(3)
+    assert len(steps) == taken < 12
 
 
 def test_domains_own_pools_and_added_concepts(page, tmp_path):

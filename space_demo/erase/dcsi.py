@@ -16,10 +16,10 @@ from space_demo.erase.training import Losses, Objective, Trainer
 from space_demo.vlm.likelihood import Ask, read, scores, text_tokens
 
 PUSH = 2.4  # in standard deviations of the retained tokens along the text anchor
-CEILING = (-8.0, -2.0)  # the highest log-odds that an edited stand-in may keep, of being named and of being picked
-EMPHASIS = (0.6, 0.25)  # picking reacts far more sharply than naming, and would drown it out
+CEILING = (-8.0, -3.0)  # the highest log-odds that an edited stand-in may keep, of being named and of being picked
+EMPHASIS = (0.6, 0.55)  # the weight of each of those
 CLEAR_NO = -1.0  # log-odds of "yes"
-TASK_WEIGHT, YES_NO_WEIGHT, LITERAL_WEIGHT = 4.0, 0.625, 5.0
+TASK_WEIGHT, YES_NO_WEIGHT, LITERAL_WEIGHT = 4.0, 0.35, 5.0
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from space_demo.vlm.treatment import Treatment
 
 FORMAT = 1
 RECORD_FILE = "run.json"
+LONGEST_RECORD = 20 * 10**6  # bytes: fifty times the largest real one
 
 
 @dataclass(frozen=True)
@@ -76,14 +77,16 @@ class Erasure:
             if self.edit:
                 revision = None if Path(record.model).is_dir() else record.revision
                 Lora(record.layer, self.edit).save(draft, record.model, revision)
-            (draft / "README.md").write_text(card, encoding="utf-8")
+            if card:
+                (draft / "README.md").write_text(card, encoding="utf-8")
             text = json.dumps({"format": FORMAT} | asdict(record), ensure_ascii=False, indent=1)
             (draft / RECORD_FILE).write_text(text, encoding="utf-8")
 
     @classmethod
     def load(cls, folder: Path | str) -> "Erasure":
         try:
-            saved = json.loads((Path(folder) / RECORD_FILE).read_bytes())
+            with open(Path(folder, RECORD_FILE), "rb") as file:
+                saved = json.loads(file.read(LONGEST_RECORD))
             if saved["format"] != FORMAT:
                 raise SpaceError(f"This erasure is in format {saved['format']}. Upgrade space-demo to open it.")
             record = TypeAdapter(Record).validate_python(saved)

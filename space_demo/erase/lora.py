@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from peft import LoraConfig, PeftModel, get_peft_model
+from peft import LoraConfig, get_peft_model
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
@@ -41,8 +41,8 @@ class Lora:
     def __init__(self, path: str, start: Edit) -> None:
         rank, features = start.key.shape
         config = LoraConfig(r=rank, lora_alpha=rank, target_modules=[path])
-        self.peft: PeftModel = get_peft_model(_Holder(path, features, len(start.write)), config)
-        self.layer: Any = self.peft.get_base_model().get_submodule(path)
+        self.peft: Any = get_peft_model(_Holder(path, features, len(start.write)), config)
+        self.layer = self.peft.get_base_model().get_submodule(path)
         self.key, self.write = self.layer.lora_A["default"], self.layer.lora_B["default"]
         with torch.no_grad():
             self.key.weight.copy_(start.key)
@@ -60,6 +60,7 @@ class Lora:
         self.peft.save_pretrained(str(folder), save_embedding_layers=False)
         config.inference_mode = True
         config.save_pretrained(str(folder))  # again, without the name of the stand-in's class, which peft adds
+        (folder / "README.md").unlink()  # a blank form
 
 
 def load_edit(folder: Path, path: str) -> Edit:

@@ -18,11 +18,14 @@ from space_demo.config import Hosting
 from space_demo.erase.anchors import DRAWING, GENERIC, Selection, tpas
 from space_demo.erase.erasure import Erasure, Record
 from space_demo.erase.material import prepare_pool
+from space_demo.erase.pipeline import RANK
 from space_demo.erase.settings import Settings
 from space_demo.errors import SpaceError
 from space_demo.evaluation import Scope, stand_by_photos
+from space_demo.export import load_erasure
 from space_demo.hosting import gpu
 from space_demo.hosting.visitors import Visitor, Visitors, expire
+from space_demo.limits import LIMITS
 from space_demo.pool.cache import fingerprint
 from space_demo.pool.packs import PACKS
 from space_demo.pool.retriever import Index
@@ -112,6 +115,17 @@ class Studio:
             erasure.save(result)
         return visitor.keep(erasure)
 
+    def adopt(self, visitor: Visitor, archive: Path) -> Steps[str]:
+        """Keep an uploaded erasure, if it is within the limits and for this model. Its own paths are dropped."""
+        erasure = load_erasure(archive)
+        yield from self.ready()
+        vlm, concepts = self.space.vlm, erasure.record.concepts
+        erasure.check_fits(vlm)
+        concepts = Concepts.parse(concepts.erase, concepts.keep, concepts.question)
+        LIMITS.check("concepts", len(erasure.edit.key) / RANK if erasure.edit else 0, "This erasure")
+        record = replace(erasure.record, concepts=concepts, model=vlm.name, layer=vlm.family.layer)
+        return visitor.keep(replace(erasure, record=record))
+
     def chat(self, erasure: Erasure, photo: Path, message: str, history: Sequence[Turn]) -> Iterator[tuple[str, str]]:
         finish(self.ready())
         return self.worker.run(Space.chat, gpu.SHORT, erasure, photo, message, history)
@@ -175,6 +189,9 @@ class Studio:
             self.status = str(vlm)
         except SpaceError as error:
             self.status = self.failure = str(error)
+        except Exception:
+            self.status = self.failure = "The model could not be loaded. The server's log has the cause."
+            raise
         finally:
             self._loaded.set()
 
@@ -202,10 +219,10 @@ class Studio:
 def _by_key(sources: str) -> dict[str, str]:
     """A folder is known to visitors by the end of its path."""
     listed = [source.strip() for source in sources.split(",") if source.strip()]
-    return {
-        source if source.partition(":")[0] in (*PACKS, "hf") else "/".join(Path(source).parts[-2:]).lstrip("/"): source
-        for source in listed
-    }
+    keys = [s if s.partition(":")[0] in (*PACKS, "hf") else "/".join(Path(s).parts[-2:]).lstrip("/") for s in listed]
+    if len(set(keys)) < len(keys):
+        raise SpaceError(f"Two of these would have the same name on the page: {sources}. Rename a folder.")
+    return dict(zip(keys, listed, strict=True))
 
 
 def _named(index: Index, key: str) -> Index:

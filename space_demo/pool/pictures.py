@@ -12,7 +12,7 @@ from space_demo.errors import SpaceError
 from space_demo.limits import LIMITS
 
 FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "GIF", "BMP", "TIFF")
-SUFFIXES = frozenset(".jpg .jpeg .jfif .png .webp .avif .heic .heif .gif .bmp .tif .tiff".split())  # noqa: SIM905
+SUFFIXES = {".jpg", ".jpeg", ".jfif", ".png", ".webp", ".avif", ".heic", ".heif", ".gif", ".bmp", ".tif", ".tiff"}
 LONGEST_SIDE = 1024  # twice what any supported model looks at
 
 register_heif_opener()

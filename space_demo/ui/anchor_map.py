@@ -23,7 +23,10 @@ def anchor_map(retriever: Retriever, selection: Selection, concept: str) -> str:
     anchors = [i for i in order if roles.get(pictures[i]) == "anchor"]
     drawn = sorted({*anchors, *order[:NEAREST], *order[:: len(order) // OTHERS + 1]})
     rest = embeddings[drawn] - similarity[drawn, None] * name
-    across, up = _spread(similarity[drawn], 4, 80), _spread(torch.linalg.svd(rest - rest.mean(0))[0][:, 0], 8, 92)
+    across, up = (
+        _spread(similarity[drawn], 4, 80),
+        _spread(torch.linalg.svd(rest - rest.mean(0), False).U[:, 0].argsort().argsort(), 8, 92),
+    )
     spots = []
     for i, x, y in zip(drawn, across, up, strict=True):
         caption = escape(f"{pictures[i].label or pictures[i].path.name} · {similarity[i]:.3f}")
@@ -32,9 +35,9 @@ def anchor_map(retriever: Retriever, selection: Selection, concept: str) -> str:
             f'<div class="spot {role}" tabindex="{0 if role else -1}" style="left:{x:.1f}%;bottom:{y:.1f}%">'
             f'<img alt="{caption}" src="{data_uri(pictures[i], 112)}"><span>{caption}</span></div>'
         )
-    labels = f'<div class="name">★ “{escape(concept)}”</div><div class="up quiet">Main other difference</div>'
+    labels = f'<div class="name">★ “{escape(concept)}”</div><div class="up quiet">Main other difference, by rank</div>'
     legend = (
-        f"Across: more like the name → Solid frame: anchor. Dashed: left out. {len(drawn)} of {len(pictures):,} shown."
+        f"Right: more like the name. Solid frame: anchor. Dashed: left out. {len(drawn)} of {len(pictures):,} shown."
     )
     return f'<div class="map">{"".join(spots)}{labels}</div>' + notice(
         legend, "Point at a picture to enlarge it.", kind="quiet"

@@ -4,7 +4,7 @@ import time
 from typing import Any
 
 import gradio as gr
-from gradio_client.utils import is_http_url_like
+from gradio import processing_utils
 
 from space_demo.assets import ASSETS
 from space_demo.errors import SpaceError
@@ -31,6 +31,9 @@ THEME = gr.themes.Default(
     body_text_color_subdued_dark="#a8b3c4",
     button_primary_background_fill="#0f63a3",
     button_primary_background_fill_dark="#0f63a3",
+    button_primary_background_fill_hover="#0b4f83",
+    button_primary_background_fill_hover_dark="#1777c0",
+    checkbox_border_color_dark="#8a93a3",
 )
 
 
@@ -82,8 +85,6 @@ def build(studio: Studio) -> gr.Blocks:
         blocks.load(
             report_loading, None, status, api_visibility="private", show_progress="hidden", concurrency_limit=None
         )
-    for block in blocks.blocks.values():
-        _refuse_urls(block)
     return blocks.queue(max_size=LIMITS.queue_length, api_open=False)
 
 
@@ -92,6 +93,8 @@ def launch(studio: Studio, **options: Any) -> gr.Blocks:
     user, colon, password = studio.hosting.login.partition(":")
     if studio.hosting.login and not (user and colon and password):
         raise SpaceError("The login must be written as user:password.")
+    # Gradio downloads any URL that a request gives in place of a file, and has no setting to stop it.
+    processing_utils.async_ssrf_protected_download = _refuse_url
     blocks = build(studio)
     studio.start()
     blocks.launch(
@@ -108,13 +111,5 @@ def launch(studio: Studio, **options: Any) -> gr.Blocks:
     return blocks
 
 
-def _refuse_urls(block: Any) -> None:
-    """Gradio downloads any URL that a request gives in place of a file. No visitor may make the server do that."""
-    move = block.async_move_resource_to_block_cache
-
-    async def files_only(path: Any) -> Any:
-        if is_http_url_like(str(path)):
-            raise gr.Error("Upload the file itself. The server does not open addresses.", print_exception=False)
-        return await move(path)
-
-    block.async_move_resource_to_block_cache = files_only
+async def _refuse_url(*_: Any, **__: Any) -> str:
+    raise gr.Error("Upload the file itself. The server does not open addresses.", print_exception=False)

@@ -1,7 +1,6 @@
 """One photo, one message box, and two models that answer side by side."""
 
 from html import escape
-from typing import Any
 
 import gradio as gr
 
@@ -22,25 +21,32 @@ def examples() -> list[Picture]:
 class PhotoPicker:
     def __init__(self, page: Page) -> None:
         self.page = page
-        self.image: Any = gr.Image(
+        self.image = gr.Image(
             example_photos()[0].load(),
             label="Photo",
             sources=["upload", "clipboard", "webcam"],
-            type="filepath",
-            image_mode=None,
             interactive=True,
             height=250,
             buttons=[],
             format="jpeg",
             elem_id="photo",
         )
-        # Gradio would open the file itself, and fail on a bad one before we could say why.
-        self.image.preprocess = lambda payload: payload and payload.path
         self.examples = gr.Radio(label="Or an example", elem_id="examples")
         self.message = gr.HTML()
         outputs = {self.image, self.examples, page.photo}
-        page.on(self.image.input, self._take, {self.image}, outputs, self.message)
-        page.on(self.examples.input, self._take_example, {self.examples}, outputs, self.message)
+        # Gradio's preprocessing would open the file itself, and fail on a bad one before we could say why.
+        page.on(
+            self.image.input,
+            self._take,
+            {self.image},
+            outputs,
+            self.message,
+            trigger_mode="always_last",
+            preprocess=False,
+        )
+        page.on(
+            self.examples.input, self._take_example, {self.examples}, outputs, self.message, trigger_mode="always_last"
+        )
 
     def offer(self) -> Values:
         return {self.examples: gr.update(choices=[picture.label for picture in examples()])}
@@ -48,7 +54,7 @@ class PhotoPicker:
     def _take(self, values: Values) -> Updates:
         yield {self.page.photo: "", self.examples: None, self.message: ""}
         if values[self.image]:
-            yield self.show(Picture.at(uploaded(values[self.image])))
+            yield self.show(Picture.at(uploaded(values[self.image]["path"])))
 
     def _take_example(self, values: Values) -> Values:
         return self.show(next(picture for picture in examples() if picture.label == values[self.examples]))

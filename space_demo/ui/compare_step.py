@@ -5,13 +5,15 @@ from typing import Any
 
 import gradio as gr
 
-from space_demo.export import load_erasure, save_zip
+from space_demo.export import save_zip
 from space_demo.ui import controls, markup
 from space_demo.ui.chat_panel import ChatPanel, PhotoPicker
 from space_demo.ui.erase_step import EraseStep
 from space_demo.ui.page import Page, Updates, Values, offered, run_choices, shown, uploaded
 from space_demo.ui.report_panel import ReportPanel
 from space_demo.ui.what_if_panel import WhatIfPanel
+
+NOT_YET = markup.notice("This opens after your first erasure.", kind="quiet")
 
 
 class CompareStep:
@@ -34,7 +36,7 @@ class CompareStep:
                     delete = gr.Button("Delete this erasure", size="md")
             with gr.Column(scale=3, min_width=300):
                 self._tabs()
-        self.message = gr.HTML(elem_id="compare-status")
+        self.message = gr.HTML(NOT_YET, elem_id="compare-status")
         self.load = gr.UploadButton("Open a downloaded erasure", file_types=[".zip"], size="sm")
 
         self.outputs = {self.body, self.runs, self.download, self.photo.examples}
@@ -72,7 +74,7 @@ class CompareStep:
 
     def _show_run(self, values: Values) -> Values:
         if not values[self.page.run]:
-            return {self.body: gr.update(visible=False), self.message: ""}
+            return {self.body: gr.update(visible=False), self.message: NOT_YET}
         erasure = self.page.erasure(values)
         return self.photo.offer() | {
             self.body: gr.update(visible=True),
@@ -82,10 +84,9 @@ class CompareStep:
         }
 
     def _open(self, values: Values) -> Updates:
-        erasure, studio = load_erasure(uploaded(values[self.load])), self.page.studio
-        yield from shown(studio.ready(), self.message)
-        erasure.check_fits(studio.space.vlm)
-        yield {self.page.run: studio.visitors[values[self.page.visitor]].keep(erasure)}
+        studio = self.page.studio
+        job = studio.adopt(studio.visitors[values[self.page.visitor]], uploaded(values[self.load]))
+        yield {self.page.run: (yield from shown(job, self.message))}
 
     def _delete(self, values: Values) -> Values:
         visitor = self.page.studio.visitors[values[self.page.visitor]]

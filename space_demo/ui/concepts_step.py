@@ -16,7 +16,7 @@ from space_demo.ui.page import Page, Values, uploaded
 class ConceptsStep:
     def __init__(self, page: Page) -> None:
         self.page = page
-        gr.HTML(markup.heading(1, "Concepts", "Name what the model should stop seeing. Next, find its anchors."))
+        gr.HTML(markup.heading(1, "Concepts", "Name what to forget. Then find its anchors."))
         self.erase = gr.Textbox(label="Concepts to erase", placeholder="mango, avocado", max_lines=3)
         with gr.Accordion("The paper's domains, concepts to keep, other pools", open=False):
             domains = [(domain.title, key) for key, domain in DOMAINS.items()]

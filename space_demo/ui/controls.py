@@ -16,7 +16,7 @@ from space_demo.hosting import gpu
 from space_demo.hosting.studio import Request
 from space_demo.names import mentions
 from space_demo.pool.starter import example_photos
-from space_demo.scoring.probes import LONG, ask
+from space_demo.scoring.probes import SHORT, ask
 from space_demo.ui import markup, plots
 from space_demo.ui.anchor_map import anchor_map
 from space_demo.ui.page import Page, Updates, Values, shown
@@ -93,12 +93,12 @@ def flatness(page: Page, opened: list[Any]) -> None:
 
 
 def cutoff(page: Page, opened: list[Any]) -> None:
-    slider, message = gr.Slider(1, LONG, 24, step=1, label="Tokens allowed"), gr.HTML()
+    slider, message = gr.Slider(1, SHORT, SHORT, step=1, label="Tokens allowed"), gr.HTML()
 
     def draw(values: Values) -> Values:
         photo, question = (
             example_photos()[0],
-            ask("Which animal is in the picture? Use a full sentence.", int(values[slider])),
+            ask("Write a caption that says what is in the picture.", int(values[slider])),
         )
         said = page.studio.look(gpu.original_job, photo, question)
         score = "100%: it names the" if mentions(said.text, str(photo.label)) else "0%: a perfect “erasure” of the"

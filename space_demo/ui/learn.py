@@ -23,8 +23,9 @@ def learn_tab(page: Page, opened: gr.Tab) -> None:
                 hint = gr.HTML(
                     markup.notice("This uses your own erasure. Run the example above first."), visible=needs_run
                 )
+                triggers = page.while_open(tab, opened if number == 1 else None)
                 with gr.Column(visible=not needs_run) as control:
-                    CONTROLS[lesson["control"]](page, page.while_open(tab, opened if number == 1 else None))
+                    CONTROLS[lesson["control"]](page, triggers)
                 if needs_run:
                     waiting |= {hint: False, control: True}
     page.run.change(

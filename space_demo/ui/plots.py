@@ -13,7 +13,7 @@ _LINES = ({"color": BLUE}, {"color": ORANGE, "dash": "dash"}, {"color": GREEN, "
 
 
 def figure(title: str, x: str, y: str, traces: Sequence[Any], height: int = 320, **layout: Any) -> go.Figure:
-    axis = {"gridcolor": "rgba(128,128,128,.2)", "zeroline": False, "automargin": True, "exponentformat": "SI"}
+    axis = {"gridcolor": "rgba(128,128,128,.2)", "zeroline": False, "automargin": True, "exponentformat": "none"}
     look = {
         "template": "none",
         "title": {"text": title, "font": {"size": 14}, "x": 0.02},
@@ -58,7 +58,9 @@ def bound_and_measured(spectra: Spectra, cut: Cut) -> go.Figure:
         values = [getattr(c, field) for c in spectra.cuts]
         traces.append(go.Scatter(x=protected, y=values, name=name, line=line, mode="lines+markers", marker_size=sizes))
     title = "Change on retained pictures (Theorem A.1)"
-    return figure(title, "Protected directions", "E‖Δy‖²", traces, yaxis_type="log", xaxis_type="category")
+    return figure(
+        title, "Protected directions", "E‖Δy‖²", traces, yaxis_type="log", yaxis_dtick=1, xaxis_type="category"
+    )
 
 
 def feature_spectra(spectra: Mapping[str, list[float]]) -> go.Figure:
