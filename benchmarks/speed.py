@@ -160,7 +160,7 @@ class Bench:
             command = [*COMMAND, "erase", "quince", *model, *options]
             yield (
                 f"CLI: `instant`, {size:,} pictures, start-up included",
-                timed(lambda c=command: subprocess.check_call(c, stderr=subprocess.DEVNULL)),
+                timed(lambda c=command: subprocess.run(c, check=True, capture_output=True)),
                 None,
             )
         started, env = time.perf_counter(), os.environ | {"SPACE_CACHE": str(self.scratch / "fresh")}
