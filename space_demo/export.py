@@ -63,7 +63,7 @@ def model_card(erasure: Erasure, report: Report | None = None, merged: bool = Fa
     parts += [
         "## Limits",
         "The model has stopped recognising the concept in pictures, at best. It still knows the word, a little "
-        "fine-tuning brings the concept back, and anyone who has the base model can undo the change.",
+        "fine-tuning may bring the concept back, and anyone who has the base model can undo the change.",
     ]
     return "\n\n".join(parts) + "\n"
 

@@ -1,7 +1,7 @@
 """An edit as a peft LoRA, on a stand-in for the model, so that the shared model is never changed."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import torch
 from peft import LoraConfig, get_peft_model
@@ -41,7 +41,7 @@ class Lora:
     def __init__(self, path: str, start: Edit) -> None:
         rank, features = start.key.shape
         config = LoraConfig(r=rank, lora_alpha=rank, target_modules=[path])
-        self.peft: Any = get_peft_model(_Holder(path, features, len(start.write)), config)
+        self.peft = cast(Any, get_peft_model(_Holder(path, features, len(start.write)), config))
         self.layer = self.peft.get_base_model().get_submodule(path)
         self.key, self.write = self.layer.lora_A["default"], self.layer.lora_B["default"]
         with torch.no_grad():
