@@ -18,7 +18,7 @@ from space_demo.vlm.treatment import Treatment
 
 FORMAT = 1
 RECORD_FILE = "run.json"
-LONGEST_RECORD = 20 * 10**6  # bytes: fifty times the largest real one
+LONGEST_RECORD = 20 * 10**6  # bytes, so that an upload cannot fill the memory
 
 
 @dataclass(frozen=True)
