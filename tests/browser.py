@@ -19,7 +19,7 @@ def chromium():
     if not path:
         subprocess.run([sys.executable, "-m", "playwright", "install", "chromium"], check=True)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=QUIET)
+        yield playwright.chromium.launch(executable_path=path, args=[*QUIET, "--use-fake-device-for-media-stream"])
 
 
 def visit(browser, url, width=1280, height=720, theme="light"):

@@ -42,6 +42,18 @@ def say(page, message):
     expect(page.locator("#message textarea, #message input")).to_have_value("")
 
 
+def remove_photo(page):
+    page.get_by_label("Remove Image").click()
+    expect(page.locator("#photo").get_by_text("Drop Image Here")).to_be_visible()
+
+
+def chat_about_the_new_photo(page):
+    expect(page.locator("#photo img")).to_have_attribute("src", re.compile(r"image\.jpeg"))
+    page.wait_for_timeout(1000)  # a new photo restarts the chat, and nothing on the page marks the end of that
+    say(page, "Still there?")
+    expect(page.locator("#erased").get_by_test_id("bot")).to_have_count(1)
+
+
 def upload(page, name, file):
     with page.expect_file_chooser() as chooser:
         page.get_by_role("button", name=name).click()
@@ -97,15 +109,35 @@ def test_mistakes_end_in_a_message_and_keep_earlier_results(page, photo, tmp_pat
     expect(page.get_by_role("alert")).to_contain_text("Type a concept")
 
     (tmp_path / "notes.png").write_text("not a picture")
-    for file, message in ((tmp_path / "notes.png", "“notes.png” is not a picture"), (photo, None)):
-        if page.get_by_label("Remove Image").count():
-            page.get_by_label("Remove Image").click()
-        page.locator("#photo input[type=file]").set_input_files(file)
-        expect(page.get_by_text("is not a picture")).to_have_count(1 if message else 0)
-    expect(page.locator("#photo img")).to_have_attribute("src", re.compile(r"image\.jpeg"))
-    page.wait_for_timeout(500)
-    say(page, "Still there?")
-    expect(page.locator("#erased").get_by_test_id("bot")).to_have_count(1)
+    remove_photo(page)
+    page.locator("#photo input[type=file]").set_input_files(tmp_path / "notes.png")
+    expect(page.get_by_text("“notes.png” is not a picture")).to_be_visible()
+    remove_photo(page)
+    page.locator("#photo input[type=file]").set_input_files(photo)
+    chat_about_the_new_photo(page)
+    expect(page.get_by_text("is not a picture")).to_have_count(0)
+
+
+@pytest.mark.parametrize("source", ["paste", "webcam"])
+def test_a_photo_can_be_removed_and_another_pasted_or_taken(source, page, photo):
+    erase(page, "kiwi")
+    say(page, "What is this?")
+    remove_photo(page)
+    expect(page.locator("#erased").get_by_test_id("bot")).to_have_count(0)
+    button(page, "Ask").click()
+    expect(page.get_by_text("Choose a photo first.")).to_be_visible()
+
+    page.context.grant_permissions(["camera", "clipboard-read", "clipboard-write"])
+    if source == "paste":
+        copy = "b => navigator.clipboard.write([new ClipboardItem({'image/png': new Blob([Uint8Array.from(b)], %s)})])"
+        page.evaluate(copy % "{type: 'image/png'}", list(photo.read_bytes()))
+        page.get_by_label("Paste from clipboard").click()
+    else:
+        page.get_by_label("Capture from camera").click()
+        page.get_by_text("Click to Access Webcam").click()
+        page.wait_for_function("document.querySelector('#photo video')?.readyState > 2")
+        page.get_by_label("capture photo").click()
+    chat_about_the_new_photo(page)
 
 
 @pytest.mark.parametrize("how", ["Stop", "closing the tab"])

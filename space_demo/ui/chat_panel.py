@@ -36,7 +36,7 @@ class PhotoPicker:
         outputs = {self.image, self.examples, page.photo}
         # Gradio's preprocessing would open the file itself, and fail on a bad one before we could say why.
         page.on(
-            self.image.input,
+            self.image.upload,
             self._take,
             {self.image},
             outputs,
@@ -44,6 +44,8 @@ class PhotoPicker:
             trigger_mode="always_last",
             preprocess=False,
         )
+        # Not `input`, which on clearing can still carry the old photo.
+        page.on(self.image.clear, self._drop, set(), outputs, self.message, trigger_mode="multiple")
         page.on(
             self.examples.input, self._take_example, {self.examples}, outputs, self.message, trigger_mode="always_last"
         )
@@ -51,8 +53,11 @@ class PhotoPicker:
     def offer(self) -> Values:
         return {self.examples: gr.update(choices=[picture.label for picture in examples()])}
 
+    def _drop(self, _: Values) -> Values:
+        return {self.page.photo: "", self.examples: None}
+
     def _take(self, values: Values) -> Updates:
-        yield {self.page.photo: "", self.examples: None, self.message: ""}
+        yield self._drop(values) | {self.message: ""}
         if values[self.image]:
             yield self.show(Picture.at(uploaded(values[self.image]["path"])))
 
