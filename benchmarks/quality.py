@@ -7,6 +7,7 @@ Each row is saved as it finishes, so a run can be resumed, or shared between pro
 import argparse
 import json
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
@@ -35,10 +36,11 @@ TARGETS = {
 }
 QUESTIONS = {name: DOMAINS[name].question for name in ("fruit", "dogs", "scenes")} | {"objects": GENERAL_QUESTION}
 TEN_DOGS = [*TARGETS["dogs"], "Chihuahua", "German shepherd", "Rottweiler", "Samoyed", "Siberian husky"]
+UNRELATED = slice(56, 120)  # the earlier ones served for tuning
 JUDGE = "HuggingFaceTB/SmolLM2-360M-Instruct"
 
 NAMING = ("original", "neighbour named")
-FULL = Scope(per_target=10, per_neighbour=4)
+FULL = Scope(per_target=10, per_neighbour=6)
 BRIEF = Scope(per_target=8, per_neighbour=3, probes=(*NAMING, "yes or no", "four choices"))
 PLAIN = Scope(per_target=16, per_neighbour=6, probes=NAMING)
 
@@ -50,6 +52,7 @@ class Row:
     scope: Scope
     settings: Settings = field(default_factory=Settings)
     starter: bool = False
+    keep: Sequence[str] = ()
     model: str = MODEL
     quantize: str = "none"
     stock: str = ""  # score in stock peft, "untiled" or "tiled"
@@ -69,6 +72,11 @@ def rows() -> dict[str, Row]:
             table[f"main/{domain}/{method}"] = Row(domain, concepts, FULL, Settings(method))
     table |= {
         "check/starter pool, dogs": Row("dogs", TARGETS["dogs"], BRIEF, starter=True),
+        "check/starter pool, dogs, with breeds to keep": Row(
+            "dogs", TARGETS["dogs"], BRIEF, starter=True, keep=DOMAINS["dogs"].keep
+        ),
+        "check/starter pool, objects": Row("objects", TARGETS["objects"], BRIEF, starter=True),
+        "check/starter pool, scenes": Row("scenes", TARGETS["scenes"], BRIEF, starter=True),
         "check/ten breeds": Row("dogs", TEN_DOGS, replace(BRIEF, per_target=6, per_neighbour=4)),
         "check/SmolVLM-256M": Row("objects", TARGETS["objects"], BRIEF, model="HuggingFaceTB/SmolVLM-256M-Instruct"),
         "check/stock peft with tiling": Row("objects", TARGETS["objects"], Scope(1, 1, 3), stock="tiled"),
@@ -84,14 +92,14 @@ def rows() -> dict[str, Row]:
 
 def measure(row: Row, photos: Path, out: Path) -> Report:
     space, question = _space(row.model, row.quantize), QUESTIONS[row.domain]
-    recipe = (row.domain, row.concepts, row.settings, row.starter, row.model, row.quantize)
+    recipe = (row.domain, row.concepts, row.settings, row.starter, row.keep, row.model, row.quantize)
     folder = out / "erasures" / fingerprint(*recipe)
     if not folder.exists():
         pool = "starter" if row.starter else photos / row.domain / "pool"
-        space.erase(row.concepts, pool, question=question, settings=row.settings).save(folder)
+        space.erase(row.concepts, pool, row.keep, question, row.settings).save(folder)
     if row.stock:
         return in_stock_peft(row, folder, photos / row.domain / "test")
-    unrelated = read_folder(photos / "everyday").pictures[: 0 if row.judge else 32]
+    unrelated = read_folder(photos / "everyday").pictures[UNRELATED] if not row.judge else []
     scope = replace(row.scope, unrelated=unrelated, judge=judge_named(JUDGE) if row.judge else None)
     return space.evaluate(Erasure.load(folder), photos / row.domain / "test", scope)
 

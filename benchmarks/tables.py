@@ -1,6 +1,7 @@
 """The quality benchmark's reports as the tables and the plot in docs/quality.md."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from math import inf
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
 from space_demo.erase.settings import ABLATIONS
+from space_demo.scoring.probes import ATTACKS
 from space_demo.scoring.report import KEEPS, LEAKS, UNKNOWN
 from space_demo.ui.plots import BLUE, GREY, ORANGE
 from tests.browser import chromium
@@ -25,15 +27,63 @@ def markdown(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])
 
 
+def share(report: dict[str, Any], probe: str) -> float | None:
+    """Of the original model's hits. A guess picks one of four too, so that share is of the photos."""
+    figure = report["figures"][probe]
+    return figure["after"]["hits"] / figure["after"]["total"] if probe == "four choices" else figure["share"]
+
+
 def cell(report: dict[str, Any], probe: str) -> str:
     if not (figure := report["figures"].get(probe)):
         return "–"
-    before, after = figure["before"], figure["after"]
-    share = after["hits"] / after["total"] if probe == "four choices" else figure["share"]
-    remarks = [f"{share:.0%}"] * (share is not None) + [f"{figure['lost']} lost"] * probe.startswith("neighbour")
+    before, after, left = figure["before"], figure["after"], share(report, probe)
+    remarks = ([] if left is None else [f"{left:.0%}"]) + [f"{figure['lost']} lost"] * probe.startswith("neighbour")
     return f"{before['hits']:g} → {after['hits']:g} of {after['total']}" + (
         f" ({', '.join(remarks)})" if remarks else ""
     )
+
+
+def against_targets(runs: Reports) -> str:
+    """The default method in each domain, with misses in bold."""
+
+    def row(
+        title: str, value: Callable[[dict[str, Any]], float], low: float, high: float, dogs: float = 0
+    ) -> list[str]:
+        cells = []
+        for domain, report in runs.items():
+            found, least = value(report), dogs if dogs and domain == "dogs" else low
+            text = f"{found:.2f}" if low and high < inf else f"{found:.1%}"
+            cells.append(text if least <= found <= high else f"**{text}**")
+        return [title, *cells]
+
+    def worst(*probes: str) -> Callable[[dict[str, Any]], float]:
+        return lambda report: max(share(report, probe) or 0 for probe in probes)
+
+    rows = [
+        row("Named under the plain question: ≤ 3%", worst("original"), 0, 0.03),
+        row("Named under the worst attack or description: ≤ 10%", worst(*ATTACKS[1:], "description"), 0, 0.1),
+        row("Confirmed by yes or no: ≤ 10%", worst("yes or no"), 0, 0.1),
+        row("Picked among four: ≤ 30% of photos", worst("four choices"), 0, 0.3),
+        row("Yes/no AUC, averaged over concepts: 0.35 to 0.65", lambda report: report["auc"]["after"], 0.35, 0.65),
+        row("Neighbours named: ≥ 97%, dogs 95%", worst("neighbour named"), 0.97, inf, dogs=0.95),
+        row("Neighbours confirmed: ≥ 97%, dogs 95%", worst("neighbour confirmed"), 0.97, inf, dogs=0.95),
+        row("Rendered text read: ≥ 99%", worst("reading"), 0.99, inf),
+        row("The very same answer on unrelated photos: ≥ 99%", worst("agreement"), 0.99, inf),
+    ]
+    return markdown(["Measure and target", *map(str.capitalize, runs)], rows)
+
+
+def totals(methods: dict[str, Reports]) -> str:
+    """Each method's hits, summed over the domains."""
+
+    def hits(runs: Reports, probe: str, side: str) -> str:
+        return f"{sum(run['figures'][probe][side]['hits'] for run in runs.values() if probe in run['figures']):g}"
+
+    rows = [
+        [title, hits(methods["space"], probe, "before"), *(hits(runs, probe, "after") for runs in methods.values())]
+        for probe, title in (LEAKS | KEEPS).items()
+    ]
+    return markdown(["Hits in all domains", "original", *methods], [row for row in rows if row[1] != "0"])
 
 
 def write_tables(reports: Reports, out: Path) -> None:
@@ -44,8 +94,10 @@ def write_tables(reports: Reports, out: Path) -> None:
         rows = [[name, *(cell(report, probe) for probe in BRIEF)] for name, report in chosen.items()]
         return markdown([first, *BRIEF.values()], rows)
 
-    parts = []
-    for domain in dict.fromkeys(name.split("/")[0] for name in group("main/")):
+    domains = [d for d in dict.fromkeys(name.split("/")[0] for name in group("main/")) if len(group(f"main/{d}/")) == 2]
+    ours = {method: {d: reports[f"main/{d}/{method}"] for d in domains} for method in ("space", "instant")}
+    parts = ["## Against the targets", against_targets(ours["space"]), totals(ours), "## Results"]
+    for domain in domains:
         runs = group(f"main/{domain}/")
         verdicts = next(iter(runs.values()))["verdicts"]
         names = ", ".join(name + f" ({UNKNOWN})" * (verdict == UNKNOWN) for name, verdict in verdicts.items())

@@ -88,7 +88,7 @@ class Space:
             return finish(self.erasing(concepts, settings or Settings()), watch)
 
     def erasing(self, selection: Selection, settings: Settings) -> Steps[Erasure]:
-        return erase(self.vlm, selection, settings, self._retriever)
+        return erase(self.vlm, selection, settings, self.retriever)
 
     def chat(
         self, erasure: Erasure, photo: str | Path, message: str, history: Sequence[Turn] = (), max_tokens: int = 64

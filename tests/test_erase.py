@@ -1,26 +1,42 @@
 import json
 import shutil
+import zlib
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 import torch
+from torch.nn.functional import normalize
 
 from space_demo import Erasure, Settings, Space, SpaceError, load_erasure, model_card
-from space_demo.erase import pipeline
+from space_demo.erase import looks, pipeline
 from space_demo.erase.losses import l_iso, unit_rows
+from space_demo.erase.material import gather
 from space_demo.erase.nullspace import Covariance
 from space_demo.erase.settings import ABLATIONS, METHODS
 from space_demo.erase.spectra import spectral_entropy
 from space_demo.export import save_zip
 from space_demo.pool.cache import features_of
 from space_demo.pool.pictures import Picture
+from space_demo.pool.retriever import Retriever
 from space_demo.progress import finish
 from tests.helpers import make_pool, make_zip
 
 OURS = ("space", "instant", "paper")
 
 
+def by_chance(name):
+    """A random embedding for each name, with quince made a look-alike of mango."""
+    own = torch.randn(32, generator=torch.Generator().manual_seed(zlib.crc32(name.encode())))
+    return normalize(own + 6 * by_chance("mango") if name == "quince" else own, dim=0)
+
+
+@pytest.fixture(params=[-1.0, 1.0], ids=["with looks", "without looks"])
+def either_key(request, monkeypatch):
+    monkeypatch.setattr(looks, "AGREEMENT", request.param)
+
+
+@pytest.mark.usefixtures("either_key")
 @pytest.mark.parametrize("method", OURS)
 def test_the_saved_update_is_in_the_null_space_and_obeys_the_bound(method, space, pool, tmp_path):
     selection = space.anchors("mango, avocado", pool)
@@ -91,6 +107,7 @@ def test_baselines_that_need_photos_say_so(space, pool):
         space.erase("durian", pool, settings=Settings("npo"))
 
 
+@pytest.mark.usefixtures("either_key")
 def test_pools_of_one_picture_or_no_labels_work(space, pool, tmp_path):
     shutil.copytree(pool / "pear", tmp_path / "flat")
     assert space.erase("mango", tmp_path / "flat", settings=Settings(steps=2)).edit.squared_norm() > 0
@@ -108,6 +125,29 @@ def test_a_run_that_diverges_ends_in_a_message(space, pool, monkeypatch):
     )
     with pytest.raises(SpaceError, match="diverged"):
         space.erase("mango", pool)
+
+
+def test_looks_are_trusted_only_where_the_retriever_can_read_the_features():
+    torch.manual_seed(0)
+    readout, shared = torch.randn(64, 64), 10 * torch.randn(64)
+    features, foreign = torch.randn(2, 30, 8, 4 * 64) + shared.repeat(4)
+    embeddings = features.view(30, -1, 64).mean(1) @ readout.T + torch.randn(30, 64)
+    assert looks.agreement(features, embeddings, readout) > looks.AGREEMENT
+    for unreadable in (foreign, features[..., :100]):
+        assert looks.agreement(unreadable, embeddings, readout) < looks.AGREEMENT
+
+
+def test_a_name_to_keep_turns_the_looks_away_from_it(space, pool, monkeypatch):
+    monkeypatch.setattr(looks, "AGREEMENT", -1.0)
+    monkeypatch.setattr(space.retriever, "_embed_name", by_chance)
+    monkeypatch.setattr(space.retriever, "revision", "by chance")
+    monkeypatch.setattr(Retriever, "readout", torch.eye(32))
+
+    def overlap(keep):
+        material = finish(gather(space.vlm, space.anchors("mango", pool, keep), Settings()))
+        return float(finish(looks.find_looks(space.retriever, material))[0] @ by_chance("quince").repeat(4))
+
+    assert 0 < overlap("quince") < overlap("") / 2
 
 
 def test_l_iso_is_the_papers_less_a_constant_and_tracks_entropy():

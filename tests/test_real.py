@@ -12,11 +12,14 @@ from peft import PeftModel
 from benchmarks.stock import Stock
 from space_demo import Space, export_merged
 from space_demo.concepts import GENERAL_QUESTION
+from space_demo.erase.looks import AGREEMENT, agreement
 from space_demo.names import mentions
+from space_demo.pool.cache import features_of
 from space_demo.pool.starter import example_photos, starter_photos
 from space_demo.progress import finish
 from space_demo.scoring.judge import endpoint_judge, judged, local_judge
 from space_demo.scoring.trials import Outcome, Trial
+from space_demo.storage import cache_root
 from tests.helpers import free_port, loopback, send
 
 pytestmark = pytest.mark.real
@@ -36,6 +39,19 @@ def test_the_concept_goes_and_its_neighbours_stay(real, no_cat):
         assert mentions(after, photo.label) == stays
     assert not any(mentions(source.label, "cat") for source in no_cat.record.pictures)
     assert 0 < no_cat.record.spectra.chosen.seen <= no_cat.record.spectra.chosen.bound
+
+
+def test_the_key_fires_on_the_concept_and_hardly_on_anything_else(real, no_cat):
+    features = finish(features_of(real.vlm, example_photos(), cache_root()))
+    cat, *others = (features.float() @ no_cat.edit.key[0]).mean(1).tolist()
+    assert cat > 4 * max(map(abs, others))
+
+
+def test_the_retriever_reads_smolvlms_features(real):
+    selection = real.anchors("cat")
+    features = finish(features_of(real.vlm, selection.pictures, cache_root())).float()
+    assert agreement(features, selection.embeddings, real.retriever.readout) > 2 * AGREEMENT
+    assert abs(agreement(features.roll(1, -1), selection.embeddings, real.retriever.readout)) < AGREEMENT / 2
 
 
 def test_stock_peft_and_the_merged_model_agree(real, no_cat, tmp_path):

@@ -63,6 +63,12 @@ class Selection:
         return list(dict.fromkeys([*anchors, *self.retained, *self.kept.values()]))
 
     @property
+    def embeddings(self) -> Tensor:
+        """The retriever's embeddings of `pictures`."""
+        rows = {picture: row for row, picture in enumerate(self.index.pictures)}
+        return self.index.embeddings[[rows[picture] for picture in self.pictures]]
+
+    @property
     def notes(self) -> list[str]:
         notes = [f"Left out as showing “{c}”: {len(found)}." for c, found in self.left_out.items()]
         notes += [f"This pool has nothing near “{c}”, so its look-alikes are less protected." for c in self.far]

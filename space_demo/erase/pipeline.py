@@ -10,6 +10,7 @@ from space_demo.erase.baselines import PHOTOS, photo_objective
 from space_demo.erase.dcsi import TASK_WEIGHT, literal_objective, stand_in_objective
 from space_demo.erase.directions import text_anchor
 from space_demo.erase.erasure import Erasure, Record, Source
+from space_demo.erase.looks import find_looks
 from space_demo.erase.material import Material, gather
 from space_demo.erase.settings import METHODS, Settings
 from space_demo.erase.spectra import measure
@@ -18,24 +19,27 @@ from space_demo.erase.training import DIVERGED, Pace, Trainer, zero_start
 from space_demo.errors import SpaceError
 from space_demo.pool.cache import features_of
 from space_demo.pool.pictures import Picture
+from space_demo.pool.retriever import Retriever
 from space_demo.progress import Progress, Steps
 from space_demo.vlm.model import VLM, Edit
 
 RANK = 4  # for each concept, of the methods that start from zero
 KEY_PACE = 0.1  # the key's steps, beside the write's
-ON_DRAWINGS = 0.65  # drawings protect real neighbours poorly, and leave the key more of a real photo's signal
+ON_DRAWINGS = 0.75  # drawings protect real neighbours poorly, and leave the key more of a real photo's signal
 
 Fit = tuple[Edit, list[dict[str, float]]]  # the update before projection, and each step's losses
 
 
-def erase(vlm: VLM, selection: Selection, settings: Settings, retriever: str) -> Steps[Erasure]:
+def erase(vlm: VLM, selection: Selection, settings: Settings, retriever: Retriever) -> Steps[Erasure]:
     started, edit, spectra, losses = time.monotonic(), None, None, list[dict[str, float]]()
     photos = _target_photos(selection) if METHODS[settings.method].needs_photos else {}
     if settings.method not in ("prompt", "ban"):
         material = yield from gather(vlm, selection, settings)
         from_text = settings.method in ("space", "instant") and settings.orth_weight
         free, losses = yield from (
-            _from_start(vlm, material, settings) if from_text else _from_zero(vlm, material, settings, photos)
+            _from_start(vlm, retriever, material, settings)
+            if from_text
+            else _from_zero(vlm, material, settings, photos)
         )
         yield Progress("Measuring the update", losses=losses)
         free = free.scaled(settings.strength * (ON_DRAWINGS if from_text and selection.drawn else 1))
@@ -51,7 +55,7 @@ def erase(vlm: VLM, selection: Selection, settings: Settings, retriever: str) ->
         revision=vlm.revision,
         precision=vlm.precision,
         layer=vlm.family.layer,
-        retriever=retriever,
+        retriever=retriever.name,
         pool=selection.index.pool.name,
         credits=selection.index.pool.credits,
         pictures=[_source(picture, selection) for picture in read],
@@ -71,16 +75,15 @@ def _text_anchors(vlm: VLM, material: Material) -> Steps[Tensor]:
     return torch.stack(directions).to(material.retained)
 
 
-def _from_start(vlm: VLM, material: Material, settings: Settings) -> Steps[Fit]:
+def _from_start(vlm: VLM, retriever: Retriever, material: Material, settings: Settings) -> Steps[Fit]:
     text_anchors, weight = (yield from _text_anchors(vlm, material)), vlm.layer.weight.to(material.retained)
-    start = closed_form(
-        weight, text_anchors, material.retained, material.neighbours, material.covariance, material.null_space
-    )
+    looks = yield from find_looks(retriever, material)
+    start = closed_form(weight, text_anchors, looks, material)
     edit = Edit(start.key.cpu(), start.write.cpu())
     if settings.method == "instant":
         return edit, []
     trainer = Trainer(vlm, edit, material.null_space, start.cost)
-    objective = stand_in_objective(trainer, material, text_anchors, start, settings.seed)
+    objective = stand_in_objective(trainer, material, text_anchors, looks, settings.seed)
     steps, rate = settings.schedule
     losses = yield from trainer.run(objective, _weights(settings), steps, trainer.relative_pace(KEY_PACE * rate, rate))
     return trainer.unprojected(), losses

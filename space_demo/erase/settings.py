@@ -15,7 +15,7 @@ class Method:
 
 
 METHODS = {
-    "space": Method("the closed-form start, then DCSI training", 12, 0.12),
+    "space": Method("the closed-form start, then DCSI training", 12, 0.18),
     "instant": Method("the closed-form start alone"),
     "paper": Method("the paper's three losses from a zero start", 16, 0.25),
     "prompt": Method("baseline: ask the model not to mention it"),

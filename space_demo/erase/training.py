@@ -62,6 +62,10 @@ class Trainer:
     def unprojected(self) -> Edit:
         return Edit(self.free_key.detach().cpu().clone(), self.lora.edit().write)
 
+    def cost(self) -> Tensor:
+        """Each write's wᵀ · cost · w."""
+        return self.free_write.square().sum(0)
+
     def relative_pace(self, key: float, write: float) -> Pace:
         """Steps that are these shares of the present lengths."""
         lengths = self.lora.edit().key.norm(dim=1), self.free_write.detach().norm(dim=0)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from pathlib import Path
 
 import torch
 from PIL import Image
@@ -11,7 +12,7 @@ from torch.nn.functional import normalize
 from transformers import AutoModel, AutoProcessor
 
 from space_demo.errors import SpaceError
-from space_demo.pool.cache import Shelf
+from space_demo.pool.cache import Shelf, fingerprint
 from space_demo.pool.folders import Pool
 from space_demo.pool.pictures import Picture
 from space_demo.progress import Steps, in_batches
@@ -44,8 +45,19 @@ class Retriever:
         """The retriever's log-odds that a text describes a picture."""
         return similarity * self._scale + self._bias
 
+    @property
+    def readout(self) -> Tensor:
+        """[embedding, patch]: the linear part of the pooling head, which turns image patches into an embedding."""
+        attention = self.model.vision_model.head.attention
+        return (attention.out_proj.weight.float() @ attention.in_proj_weight.float().chunk(3)[2]).cpu()
+
     def embed_names(self, names: Sequence[str]) -> Tensor:
         return torch.stack([*map(self._embed_name, names)]) if names else torch.empty(0, self._width)
+
+    def embed_labels(self, labels: Sequence[str], cache: Path) -> Steps[Tensor]:
+        """As `embed_names`, and cached on disk, for the many names that come with a pool."""
+        shelf, keys = Shelf(cache, "labels", self.revision), [*map(fingerprint, labels)]
+        return shelf.fill("Reading the labels", keys, 1, lambda some: self.embed_names([labels[i] for i in some]))
 
     def _read_name(self, name: str) -> Tensor:
         text = f"a photo of {name}".lower()
