@@ -10,6 +10,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
+from itertools import groupby
 from pathlib import Path
 
 from peft import PeftModel
@@ -20,9 +21,11 @@ from space_demo import Erasure, Scope, Settings, Space
 from space_demo.concepts import DOMAINS, GENERAL_QUESTION
 from space_demo.config import MODEL
 from space_demo.erase.settings import ABLATIONS, METHODS
-from space_demo.names import mentions
+from space_demo.evaluation import evaluate
+from space_demo.names import mentions, same_name
 from space_demo.pool.cache import fingerprint
-from space_demo.pool.folders import read_folder
+from space_demo.pool.folders import Pool, read_folder
+from space_demo.progress import finish
 from space_demo.scoring.judge import judge_named
 from space_demo.scoring.protocol import sort_photos
 from space_demo.scoring.report import Report
@@ -36,13 +39,14 @@ TARGETS = {
 }
 QUESTIONS = {name: DOMAINS[name].question for name in ("fruit", "dogs", "scenes")} | {"objects": GENERAL_QUESTION}
 TEN_DOGS = [*TARGETS["dogs"], "Chihuahua", "German shepherd", "Rottweiler", "Samoyed", "Siberian husky"]
-UNRELATED = slice(56, 120)  # the earlier ones served for tuning
+# The photos before these, of each label and of everyday/, were looked at while the method was being made.
+HELD_OUT, UNRELATED = slice(10, None), slice(120, 168)
 JUDGE = "HuggingFaceTB/SmolLM2-360M-Instruct"
 
 NAMING = ("original", "neighbour named")
-FULL = Scope(per_target=10, per_neighbour=6)
+FULL = Scope(per_target=10, per_neighbour=4)
 BRIEF = Scope(per_target=8, per_neighbour=3, probes=(*NAMING, "yes or no", "four choices"))
-PLAIN = Scope(per_target=16, per_neighbour=6, probes=NAMING)
+PLAIN = Scope(per_target=14, per_neighbour=4, probes=NAMING)
 
 
 @dataclass(frozen=True)
@@ -62,9 +66,7 @@ class Row:
 def rows() -> dict[str, Row]:
     paper_fruit, easy_fruit = TARGETS["fruit"][:2], TARGETS["fruit"][2:]
     table = {
-        "check/4-bit erasure, stock peft": Row(
-            "fruit", paper_fruit, replace(PLAIN, per_neighbour=4), quantize="4bit", stock="untiled"
-        ),
+        "check/4-bit erasure, stock peft": Row("fruit", paper_fruit, PLAIN, quantize="4bit", stock="untiled"),
         "check/starter pool, fruit": Row("fruit", easy_fruit, PLAIN, starter=True),
     }
     for domain, concepts in TARGETS.items():
@@ -86,7 +88,7 @@ def rows() -> dict[str, Row]:
     variants = {name: Settings(name) for name in METHODS} | {name: Settings(**s) for name, s in ABLATIONS.items()}
     for domain, concepts in (("fruit", paper_fruit), ("dogs", ["Doberman", "Pomeranian"])):
         for name, settings in variants.items():
-            table[f"methods/{domain}/{name}"] = Row(domain, concepts, replace(BRIEF, per_target=12), settings)
+            table[f"methods/{domain}/{name}"] = Row(domain, concepts, replace(BRIEF, per_target=6), settings)
     return table
 
 
@@ -97,18 +99,27 @@ def measure(row: Row, photos: Path, out: Path) -> Report:
     if not folder.exists():
         pool = "starter" if row.starter else photos / row.domain / "pool"
         space.erase(row.concepts, pool, row.keep, question, row.settings).save(folder)
+    tests = held_out(photos / row.domain, row.concepts)
     if row.stock:
-        return in_stock_peft(row, folder, photos / row.domain / "test")
+        return in_stock_peft(row, folder, tests)
     unrelated = read_folder(photos / "everyday").pictures[UNRELATED] if not row.judge else []
     scope = replace(row.scope, unrelated=unrelated, judge=judge_named(JUDGE) if row.judge else None)
-    return space.evaluate(Erasure.load(folder), photos / row.domain / "test", scope)
+    return finish(evaluate(space.vlm, Erasure.load(folder), tests, scope))
 
 
-def in_stock_peft(row: Row, adapter: Path, photos: Path) -> Report:
+def held_out(domain: Path, concepts: list[str]) -> Pool:
+    """Each label's last test photos, and then the concepts' own photos in the pool, which our methods leave out."""
+    test, pool = read_folder(domain / "test"), read_folder(domain / "pool")
+    late = [p for _, group in groupby(test.pictures, lambda p: p.label) for p in list(group)[HELD_OUT]]
+    left_out = [p for p in pool.pictures if any(same_name(str(p.label), concept) for concept in concepts)]
+    return replace(test, pictures=(*late, *left_out))
+
+
+def in_stock_peft(row: Row, adapter: Path, photos: Pool) -> Report:
     """The plain question, asked of the unquantized model with none of our code between photo and answer."""
     stock, question = Stock(_space(row.model, "none").vlm, tiles=row.stock == "tiled"), QUESTIONS[row.domain]
     stock.model = PeftModel.from_pretrained(stock.model, adapter)
-    targets, neighbours = sort_photos(read_folder(photos).pictures, Erasure.load(adapter).record.concepts)
+    targets, neighbours = sort_photos(photos.pictures, Erasure.load(adapter).record.concepts)
     neighbours, trials = dict(list(neighbours.items())[: row.scope.neighbours]), []
     for probe, groups, most in zip(
         NAMING, (targets, neighbours), (row.scope.per_target, row.scope.per_neighbour), strict=True

@@ -14,12 +14,12 @@ from space_demo.erase.material import Material
 from space_demo.erase.training import Losses, Objective, Trainer
 from space_demo.vlm.likelihood import Ask, read, scores, text_tokens
 
-LEVELS = (0.5, 1.4)  # how plainly a stand-in shows the concept, in standard deviations of the retained tokens
+LEVELS = (0.5, 1.2)  # how plainly a stand-in shows the concept, in standard deviations of the retained tokens
 UNSEEN_LOOKS = 4.0  # the model sees this many times more of a concept's looks than the key does
-CEILING = (-6.0, 0.5)  # the highest log-odds that an edited stand-in may keep, of being named and of being picked
-EMPHASIS = (0.5, 0.3)  # the weight of each of those
+CEILING = (-10.0, 0.5)  # the highest log-odds that an edited stand-in may keep, of being named and of being picked
+EMPHASIS = (0.6, 0.3)  # the weight of each of those
 CLEAR_NO = -2.0  # log-odds of "yes"
-TASK_WEIGHT, YES_NO_WEIGHT, COST_WEIGHT, LITERAL_WEIGHT = 4.0, 0.125, 0.2, 5.0
+TASK_WEIGHT, YES_NO_WEIGHT, COST_WEIGHT, LITERAL_WEIGHT = 4.0, 0.2, 0.2, 5.0
 GOLDEN = 0.618  # steps of this size cover a range evenly, however few they are
 
 
