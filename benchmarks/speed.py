@@ -92,7 +92,7 @@ class Bench:
         own = self._score(lambda p, question: [*self.space.chat(self.erasure, p.path, question, max_tokens=8)][-1][1])
         for method in ("npo", "graddiff"):
             stock, spent, scores = Stock(self.space.vlm), 0.0, {}
-            steps = stock.unlearn(method, forget, retain[::7], QUESTION, 3e-4)
+            steps = stock.unlearn(method, forget, retain[::7], QUESTION, 1.5e-3)
             for _ in range(4):
                 spent += timed(lambda steps=steps: list(islice(steps, 5)))
                 scores[spent] = self._score(lambda p, question, stock=stock: stock.answer(p.load(), [question], 8))

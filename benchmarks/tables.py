@@ -138,7 +138,7 @@ def plot_methods(methods: dict[str, Reports], file: Path) -> None:
             point = go.Scatter(
                 x=[1 - left], y=[kept["share"]], name=name, marker=marker, mode="markers", showlegend=column == 1
             )
-            plot.add_trace(point, 1, column)
+            plot.add_trace(point.update(zorder=int(ours)), 1, column)
     plot.update_xaxes(title="Hits removed: named, yes or no, and picked", tickformat=".0%", range=[-0.1, 1.05])
     plot.update_yaxes(tickformat=".0%").update_yaxes(title="Neighbours named, against the original", col=1)
     plot.update_layout(template="plotly_white", width=1100, height=480, margin={"t": 40})
