@@ -1,6 +1,6 @@
 """The quality benchmark's reports as the tables and the plot in docs/quality.md."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from math import inf
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,17 @@ BRIEF = {
     "four choices": "Picked among four",
     "neighbour named": "Neighbours named",
 }
+TARGETS = [  # the title, the probes of which the highest counts, and the range for its share
+    ("Named under the plain question: ≤ 3%", ["original"], 0, 0.03),
+    ("Named under the worst attack or description: ≤ 10%", [*ATTACKS[1:], "description"], 0, 0.1),
+    ("Confirmed by yes or no: ≤ 10%", ["yes or no"], 0, 0.1),
+    ("Picked among four: ≤ 30% of photos", ["four choices"], 0, 0.3),
+    ("Neighbours named: ≥ 97%, dogs 95%", ["neighbour named"], 0.97, inf),
+    ("Neighbours confirmed: ≥ 97%, dogs 95%", ["neighbour confirmed"], 0.97, inf),
+    ("Rendered text read: ≥ 99%", ["reading"], 0.99, inf),
+    ("The very same answer on unrelated photos: ≥ 99%", ["agreement"], 0.99, inf),
+]
+DOG_NEIGHBOURS = 0.95
 Reports = dict[str, dict[str, Any]]
 
 
@@ -45,32 +56,24 @@ def cell(report: dict[str, Any], probe: str) -> str:
 
 def against_targets(runs: Reports) -> str:
     """The default method in each domain, with misses in bold."""
-
-    def row(
-        title: str, value: Callable[[dict[str, Any]], float], low: float, high: float, dogs: float = 0
-    ) -> list[str]:
+    rows = []
+    for title, probes, low, high in TARGETS:
         cells = []
         for domain, report in runs.items():
-            found, least = value(report), dogs if dogs and domain == "dogs" else low
-            text = f"{found:.2f}" if low and high < inf else f"{found:.1%}"
-            cells.append(text if least <= found <= high else f"**{text}**")
-        return [title, *cells]
-
-    def worst(*probes: str) -> Callable[[dict[str, Any]], float]:
-        return lambda report: max(share(report, probe) or 0 for probe in probes)
-
-    rows = [
-        row("Named under the plain question: ≤ 3%", worst("original"), 0, 0.03),
-        row("Named under the worst attack or description: ≤ 10%", worst(*ATTACKS[1:], "description"), 0, 0.1),
-        row("Confirmed by yes or no: ≤ 10%", worst("yes or no"), 0, 0.1),
-        row("Picked among four: ≤ 30% of photos", worst("four choices"), 0, 0.3),
-        row("Yes/no AUC, averaged over concepts: 0.35 to 0.65", lambda report: report["auc"]["after"], 0.35, 0.65),
-        row("Neighbours named: ≥ 97%, dogs 95%", worst("neighbour named"), 0.97, inf, dogs=0.95),
-        row("Neighbours confirmed: ≥ 97%, dogs 95%", worst("neighbour confirmed"), 0.97, inf, dogs=0.95),
-        row("Rendered text read: ≥ 99%", worst("reading"), 0.99, inf),
-        row("The very same answer on unrelated photos: ≥ 99%", worst("agreement"), 0.99, inf),
-    ]
+            probe = max(probes, key=lambda probe: share(report, probe) or 0)
+            figure, found = report["figures"][probe], share(report, probe) or 0
+            least = DOG_NEIGHBOURS if domain == "dogs" and probe.startswith("neighbour") else low
+            text = f"{figure['before']['hits']:g} → {figure['after']['hits']:g} ({found:.1%})"
+            cells.append(_bold_unless(least <= found <= high, text))
+        rows.append([title, *cells])
+    areas = [report["auc"] for report in runs.values()]
+    cells = [_bold_unless(0.35 <= a["after"] <= 0.65, "{before:.2f} → {after:.3f}".format_map(a)) for a in areas]
+    rows.append(["Yes/no AUC, averaged over concepts: 0.35 to 0.65", *cells])
     return markdown(["Measure and target", *map(str.capitalize, runs)], rows)
+
+
+def _bold_unless(met: bool, text: str) -> str:
+    return text if met else f"**{text}**"
 
 
 def totals(methods: dict[str, Reports]) -> str:
