@@ -1,26 +1,11 @@
 import contextlib
 import http.server
-import socket
 import threading
 import zipfile
 
-import numpy as np
-from PIL import Image
+from benchmarks.stand_ins import blotches, free_port, make_pool
 
-LABELS = ("mango", "avocado", "papaya", "peach", "pear", "lime", "plum", "kiwi")
-
-
-def blotches(seed, side=48):
-    pixels = np.random.default_rng(seed).integers(0, 255, (4, 4, 3), dtype=np.uint8)
-    return Image.fromarray(pixels).resize((side, side), Image.Resampling.BILINEAR)
-
-
-def make_pool(folder, labels=LABELS, each=5, seed=0):
-    for i, label in enumerate(labels):
-        (folder / label).mkdir(parents=True)
-        for j in range(each):
-            blotches([seed, i, j]).save(folder / label / f"{j}.png")
-    return folder
+__all__ = ["blotches", "make_pool"]
 
 
 def make_zip(target, members):
@@ -32,12 +17,6 @@ def make_zip(target, members):
 
 def zip_folder(folder, target, prefix=""):
     return make_zip(target, {f"{prefix}{p.relative_to(folder)}": p.read_bytes() for p in folder.rglob("*.*")})
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
 
 
 @contextlib.contextmanager
