@@ -10,6 +10,7 @@ from pillow_heif import register_heif_opener
 
 from space_demo.errors import SpaceError
 from space_demo.limits import LIMITS
+from space_demo.storage import shown_name
 
 FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "GIF", "BMP", "TIFF")
 SUFFIXES = {".jpg", ".jpeg", ".jfif", ".png", ".webp", ".avif", ".heic", ".heif", ".gif", ".bmp", ".tif", ".tiff"}
@@ -23,7 +24,7 @@ def digest_of(path: Path) -> str:
         with open(path, "rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
     except OSError as error:
-        raise SpaceError(f"“{path.name}” could not be opened: {error.strerror}.") from error
+        raise SpaceError(f"“{shown_name(path)}” could not be opened: {error.strerror}.") from error
 
 
 @dataclass(frozen=True)
@@ -37,9 +38,13 @@ class Picture:
     def at(cls, path: Path | str, label: str | None = None, folders: tuple[str, ...] = ()) -> "Picture":
         return cls(Path(path), digest_of(Path(path)), label, folders)
 
+    @property
+    def name(self) -> str:
+        return shown_name(self.path)
+
     def load(self, longest_side: int = LONGEST_SIDE) -> Image.Image:
         """Upright 8-bit RGB, on white where it is transparent, as a viewer would show it."""
-        subject = f"“{self.path.name}”"
+        subject = f"“{self.name}”"
         try:
             with Image.open(self.path, formats=FORMATS) as stored:
                 LIMITS.check("megapixels", stored.width * stored.height / 1e6, subject)
