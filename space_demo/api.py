@@ -91,12 +91,21 @@ class Space:
         return erase(self.vlm, selection, settings, self.retriever)
 
     def chat(
-        self, erasure: Erasure, photo: str | Path, message: str, history: Sequence[Turn] = (), max_tokens: int = 64
+        self,
+        erasure: Erasure,
+        photo: str | Path | None,
+        message: str,
+        history: Sequence[Turn] = (),
+        max_tokens: int = 64,
+        strength: float = 1.0,
     ) -> Iterator[tuple[str, str]]:
-        """Yield the original's and the erased model's answers so far. A turn is (message, original, erased)."""
-        picture = Picture.at(photo)
+        """Yield the original's and the erased model's answers so far. A turn is (message, original, erased).
+
+        With no photo, the two answer from the words alone. `strength` scales the edit: at 0 it is the original.
+        """
+        picture = None if photo is None else Picture.at(photo)
         with within_memory():
-            yield from self.chats.reply(erasure.treatment(self.vlm), picture, history, message, max_tokens)
+            yield from self.chats.reply(erasure.treatment(self.vlm), picture, history, message, max_tokens, strength)
 
     def evaluate(
         self, erasure: Erasure, photos: str | Path, scope: Scope | None = None, watch: Watcher = None

@@ -1,5 +1,6 @@
 """A conversation with the original and the erased model at once: two rows of one batch."""
 
+import math
 import threading
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
@@ -18,6 +19,7 @@ from space_demo.vlm.treatment import ORIGINAL, Treatment
 
 Turn = tuple[str, str, str]  # the message, the original's answer, the erased model's answer
 T = TypeVar("T")
+CHARACTERS_A_TOKEN = 10  # more than any prose averages
 
 
 class Chats:
@@ -34,12 +36,25 @@ class Chats:
         return self._keep(self._features, photo.digest, features, 32)
 
     def reply(
-        self, treatment: Treatment, photo: Picture, history: Sequence[Turn], message: str, max_tokens: int
+        self,
+        treatment: Treatment,
+        photo: Picture | None,
+        history: Sequence[Turn],
+        message: str,
+        max_tokens: int,
+        strength: float = 1.0,
     ) -> Iterator[tuple[str, str]]:
-        """Yield both answers so far, a token at a time."""
+        """Yield both answers so far, a token at a time. `strength` scales the edit, if the treatment has one."""
+        if not 0 <= strength < math.inf:
+            raise SpaceError(f"The strength must be a number from 0 up, not {strength}.")
         questions = self._questions(treatment, history, message, max_tokens)
+        if photo is None:  # no picture for an edit to act on, so both sides are branches of one row
+            for [[before, after]] in stream(Context(self.vlm, None), [questions]):
+                yield before.text, after.text
+            return
         features = self.features(photo)
-        tokens = torch.cat([self.vlm.tokens(features), self.vlm.tokens(features, treatment.edit)])
+        edit = treatment.edit.scaled(strength) if treatment.edit else None
+        tokens = torch.cat([self.vlm.tokens(features), self.vlm.tokens(features, edit)])
         with self._lock:  # taken out while in use, so that no two requests ever share one
             context = self._contexts.pop((photo.digest, *history), None)
         if context is None or context.tokens is None or not context.tokens.equal(tokens):
@@ -52,16 +67,22 @@ class Chats:
     def _questions(self, treatment: Treatment, history: Sequence[Turn], message: str, most: int) -> list[Question]:
         if not message.strip():
             raise SpaceError("Type a message first.")
-        LIMITS.check("message_characters", max(map(len, [message, *(turn[0] for turn in history)])), "The message")
         LIMITS.check("chat_turns", len(history) + 1, "This chat")
+        LIMITS.check("message_characters", max(map(len, [message, *(turn[0] for turn in history)])), "The message")
         questions = [
             side.pose(Question((*(text for turn in history for text in (turn[0], turn[column])), message), most))
             for column, side in ((1, ORIGINAL), (2, treatment))
         ]
-        room = self.vlm.language.config.max_position_embeddings - len(self.vlm.prompts.prefix) - most
-        if any(len(self.vlm.prompts.tail(question.turns)) > room for question in questions):
+        if not all(map(self._fits, questions)):
             raise SpaceError("This chat is longer than the model can read. Start a new one.")
         return questions
+
+    def _fits(self, question: Question) -> bool:
+        """Characters are counted first, since tokenizing takes over 100 bytes of memory for each."""
+        prompts = self.vlm.prompts
+        room = self.vlm.language.config.max_position_embeddings - len(prompts.prefix) - question.max_tokens
+        characters = sum(map(len, question.turns))
+        return characters <= room * CHARACTERS_A_TOKEN and len(prompts.tail(question.turns)) <= room
 
     def _keep(self, recent: OrderedDict, key: object, value: T, most: int) -> T:
         with self._lock:
