@@ -14,9 +14,9 @@ from pathlib import Path
 from gradio_client import Client, handle_file
 
 from benchmarks.random_models import save_retriever, save_vlm
+from benchmarks.random_pools import make_pool
 from benchmarks.serving import served
 from space_demo import Space, load_erasure
-from tests.helpers import make_pool
 
 QUESTION, GROWTH = "What is this?", 0.05
 

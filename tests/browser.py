@@ -1,25 +1,12 @@
-"""Chromium, and the moves that a visitor makes in it."""
+"""The moves that a visitor makes in a browser."""
 
-import contextlib
 import re
-import shutil
-import subprocess
-import sys
 
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
+
+from benchmarks.serving import chromium  # noqa: F401
 
 expect.set_options(timeout=60_000)
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
-
-
-@contextlib.contextmanager
-def chromium():
-    """The machine's own Chromium or Chrome if it has one, and Playwright's if not."""
-    path = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-    if not path:
-        subprocess.run([sys.executable, "-m", "playwright", "install", "chromium"], check=True)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=[*QUIET, "--use-fake-device-for-media-stream"])
 
 
 def visit(browser, url, width=1280, height=720, theme="light"):
