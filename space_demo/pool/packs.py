@@ -2,15 +2,17 @@
 
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 
 import httpx
+from filelock import FileLock, Timeout
 
 from space_demo.assets import asset
 from space_demo.errors import SpaceError
 from space_demo.pool.archives import unpack
 from space_demo.pool.folders import CREDITS_FILE
-from space_demo.progress import Stage, Steps
+from space_demo.progress import Progress, Stage, Steps
 from space_demo.storage import cache_root, whole
 
 PACKS = asset("packs")
@@ -22,9 +24,27 @@ def pack_folder(name: str, split: str = "train") -> Path:
 
 def fetch_pack(name: str) -> Steps[None]:
     """Leave the pack's pool in its "train" folder, and its test photos, if it has any, in "test"."""
-    pack, folder = PACKS[name], pack_folder(name).parent
+    folder = pack_folder(name).parent
     if folder.is_dir():
         return
+    lock = FileLock(cache_root() / "locks" / name, thread_local=False)  # a generator's steps may change threads
+    while not _acquired(lock):
+        yield Progress(f"Waiting for the download of “{name}” that is under way")
+    try:
+        if not folder.is_dir():
+            yield from _install(name, folder)
+    finally:
+        lock.release()
+
+
+def _acquired(lock: FileLock) -> bool:
+    with suppress(Timeout):
+        lock.acquire(timeout=0.2)
+    return lock.is_locked
+
+
+def _install(name: str, folder: Path) -> Steps[None]:
+    pack = PACKS[name]
 
     def place(path: Path) -> Path | None:
         if not (found := re.match(pack["pictures"], path.as_posix())):
@@ -43,11 +63,11 @@ def fetch_pack(name: str) -> Steps[None]:
 def _download(url: str, target: Path) -> Steps[None]:
     try:
         with httpx.stream("GET", url, follow_redirects=True, timeout=30) as response, open(target, "wb") as file:
-            size = int(response.raise_for_status().headers.get("content-length", 0)) // 2**20 + 1
-            stage = Stage("Downloading, in MB", size)
+            size = int(response.raise_for_status().headers.get("content-length", 0))
+            stage = Stage("Downloading, in MB", size // 2**20 + 1)
             for megabytes, chunk in enumerate(response.iter_bytes(2**20)):
                 file.write(chunk)
-                stage.total = max(size, megabytes + 1)
-                yield stage.at(megabytes)
+                size_is_known = size and megabytes < stage.total
+                yield stage.at(megabytes) if size_is_known else Progress(f"Downloading: {megabytes} MB so far")
     except httpx.HTTPError as error:
         raise SpaceError(f"The download of “{target.stem}” failed, and nothing was kept. ({error})") from error
