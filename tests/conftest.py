@@ -50,7 +50,7 @@ def erasure(space, pool):
 
 @pytest.fixture(scope="session")
 def hosting(models, pool, photos):
-    return Hosting(models["idefics3"], models["retriever"], pools=str(pool), photos=str(photos))
+    return Hosting(model=models["idefics3"], retriever=models["retriever"], pools=str(pool), photos=str(photos))
 
 
 @pytest.fixture(scope="session")
