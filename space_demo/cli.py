@@ -17,6 +17,7 @@ from space_demo.config import Hosting
 from space_demo.erase.settings import METHODS, Settings
 from space_demo.errors import SpaceError
 from space_demo.progress import Progress, finish
+from space_demo.storage import write_whole
 
 if TYPE_CHECKING:
     from space_demo.api import Space
@@ -170,11 +171,11 @@ def evaluate(args: argparse.Namespace) -> None:
         report = space.evaluate(erasure, args.photos, scope, watch)
     print(report.to_json() if args.json else report)
     if args.csv:
-        args.csv.write_text(report.to_csv(), encoding="utf-8-sig", newline="")
+        write_whole(args.csv, report.to_csv(), "utf-8-sig")
     if args.html:
-        args.html.write_text(hand_in(erasure, report), encoding="utf-8")
+        write_whole(args.html, hand_in(erasure, report))
     if args.card:
-        (args.erasure / "README.md").write_text(model_card(erasure, report), encoding="utf-8")
+        write_whole(args.erasure / "README.md", model_card(erasure, report))
 
 
 def chat(args: argparse.Namespace) -> None:
@@ -204,7 +205,7 @@ def export(args: argparse.Namespace) -> None:
 
 def _hosting(args: argparse.Namespace) -> Hosting:
     """Flags win over environment variables."""
-    return Hosting(**{f.name: value for f in fields(Hosting) if (value := getattr(args, f.name, None))})
+    return Hosting(**{flag: value for flag in vars(Hosting()) if (value := getattr(args, flag, None))})
 
 
 def _open(args: argparse.Namespace) -> tuple["Space", "Erasure"]:

@@ -32,10 +32,16 @@ def whole(target: Path) -> Iterator[Path]:
             yield draft
             _give_ordinary_modes(draft)
             _put_in_place(draft, target)
-    except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+    except Exception as error:
+        if is_disk_full(error):
             raise SpaceError(f"The disk is full, so “{shown_name(target)}” was not written.") from error
         raise
+
+
+def is_disk_full(error: Exception) -> bool:
+    if isinstance(error, OSError):
+        return error.errno in (errno.ENOSPC, errno.EDQUOT)
+    return f"(os error {errno.ENOSPC})" in str(error)  # safetensors has errors of its own
 
 
 def write_whole(target: Path, text: str, encoding: str = "utf-8") -> None:

@@ -1,11 +1,23 @@
 import contextlib
 import http.server
+import io
 import threading
 import zipfile
+
+import numpy as np
 
 from benchmarks.stand_ins import blotches, free_port, make_pool
 
 __all__ = ["blotches", "make_pool"]
+
+
+def png(seed=0):
+    blotches(seed).save(file := io.BytesIO(), "PNG")
+    return file.getvalue()
+
+
+def distance(one, other):
+    return np.abs(np.asarray(one, float) - np.asarray(other, float)).mean()
 
 
 def make_zip(target, members):

@@ -1,7 +1,5 @@
 import contextlib
-import io
 import shutil
-import signal
 import subprocess
 import sys
 import zipfile
@@ -22,18 +20,9 @@ from space_demo.pool.pictures import Picture
 from space_demo.pool.sources import open_pool
 from space_demo.pool.starter import example_photos, starter_pool
 from space_demo.progress import finish
-from tests.helpers import blotches, loopback, make_pool, make_zip, send, zip_folder
+from tests.helpers import blotches, distance, loopback, make_pool, make_zip, png, send, zip_folder
 
 CLEAN = blotches(0, 96).crop((0, 0, 96, 64))
-
-
-def png(seed=0):
-    blotches(seed).save(file := io.BytesIO(), "PNG")
-    return file.getvalue()
-
-
-def distance(one, other):
-    return np.abs(np.asarray(one, float) - np.asarray(other, float)).mean()
 
 
 def turned():
@@ -180,16 +169,16 @@ for path in sorted(pathlib.Path(%r).iterdir()):
 
 def test_a_kill_during_a_write_leaves_nothing_that_is_trusted(tmp_path):
     script = f"""
-import os, pathlib, signal, torch
+import os, pathlib, torch
 from space_demo.pool.cache import Shelf
 def dying(path, data):
     with open(path, "wb") as file:
         file.write(data[:-4])
-    os.kill(os.getpid(), signal.SIGKILL)
+    os._exit(9)  # with no cleaning up
 pathlib.Path.write_bytes = dying
 Shelf(pathlib.Path({str(tmp_path)!r}), "kind").put("key", {{"row": torch.ones(9)}})
 """
-    assert subprocess.call([sys.executable, "-c", script]) == -signal.SIGKILL
+    assert subprocess.call([sys.executable, "-c", script]) == 9
     shelf = Shelf(tmp_path, "kind")
     assert not (shelf.folder / "key").exists()
     (shelf.folder / "key").write_bytes(b"cut short by a power failure")

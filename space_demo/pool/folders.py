@@ -1,19 +1,17 @@
-"""A folder of pictures as a pool, with labels from the usual data set layouts."""
+"""A folder of pictures as a pool."""
 
 import os
-import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import lru_cache
 from pathlib import Path
 
-from space_demo.assets import asset
-from space_demo.concepts import tidy
 from space_demo.errors import SpaceError
+from space_demo.pool.labels import label_of, labels_of
+from space_demo.pool.metadata import METADATA_FILE, read_metadata
 from space_demo.pool.pictures import SUFFIXES, Picture
-from space_demo.storage import cache_root
+from space_demo.storage import cache_root, shown_name
 
 CREDITS_FILE = "CREDITS.txt"
-_NOT_LABELS = frozenset({"train", "test", "val", "valid", "validation", "images", "photos", "data", "dataset", "pool"})
 
 
 @dataclass(frozen=True)
@@ -23,44 +21,62 @@ class Pool:
     credits: str = ""
     subject: str = ""  # the innermost folder that holds them all, which may say what they show
     cache: Path = field(default_factory=cache_root)  # a visitor's own pictures are cached where they expire
+    notes: tuple[str, ...] = ()  # what its owner should know about how it was read
 
 
 def is_picture(path: Path) -> bool:
-    """Whether a relative path is a picture, and not a hidden file or the debris of an archiver."""
-    return path.suffix.lower() in SUFFIXES and not any(p.startswith(".") or p == "__MACOSX" for p in path.parts)
+    return path.suffix.lower() in SUFFIXES and not _is_debris(path)
+
+
+def is_read(path: Path) -> bool:
+    """Whether a pool has any use for the file at this relative path."""
+    return is_picture(path) or path.name == CREDITS_FILE or _is_table(path)
 
 
 def read_folder(folder: Path, name: str = "") -> Pool:
     if not folder.is_dir():
         raise SpaceError(f"There is no folder “{folder}”.")
-    name = name or folder.resolve().name
-    found = (Path(parent, file) for parent, _, files in os.walk(folder, followlinks=True) for file in files)
-    paths = sorted(path for path in found if is_picture(path.relative_to(folder)) and path.is_file())
+    name = name or shown_name(folder.resolve())
+    files = sorted(_files(folder))
+    paths = [path for path in files if is_picture(path.relative_to(folder))]
     if not paths:
         raise SpaceError(f"“{name}” holds no pictures.")
     root = Path(os.path.commonpath([path.parent for path in paths]))  # inside any wrapper folders
-    pictures = []
-    for path in paths:
-        folders = _labels(path.relative_to(root))
-        pictures.append(Picture.at(path, folders[-1] if folders else None, folders))
+    around = labels_of([path.relative_to(root) for path in paths])
+    labels = {path: around[path.relative_to(root)] for path in paths}
+    notes: list[str] = []
+    for table in files:
+        if _is_table(table.relative_to(folder)):
+            for path, label in read_metadata(table, paths, notes).items():
+                labels[path] = (*(outer for outer in labels[path] if outer != label), label)
+    pictures = tuple(Picture.at(path, names[-1] if names else None, names) for path, names in labels.items())
     credits = folder / CREDITS_FILE
-    text = credits.read_text(encoding="utf-8", errors="replace") if credits.is_file() else ""
-    return Pool(name, tuple(pictures), text, _label(name if root == folder else root.name))
+    text = credits.read_text(encoding="utf-8-sig", errors="replace") if credits.is_file() else ""
+    return Pool(name, pictures, text, label_of(name if root == folder else root.name), notes=tuple(notes))
 
 
-def _labels(path: Path) -> tuple[str, ...]:
-    folders = list(path.parent.parts)
-    if folders and folders[-1] in asset("layouts")["wikiart_styles"] and "_" in path.stem:
-        folders.append(path.stem.partition("_")[0])  # WikiArt: Style/artist-name_title.jpg
-    for i, folder in enumerate(folders[:-1]):
-        if len(folder) == 1 and folders[i + 1].startswith(folder):
-            folders = folders[: i + 2]  # SUN397: c/church/indoor/
-            break
-    return tuple(label for label in map(_label, folders) if label and label not in _NOT_LABELS)
+def _is_table(path: Path) -> bool:
+    return path.name.lower() == METADATA_FILE and not _is_debris(path)
 
 
-@lru_cache(maxsize=4096)
-def _label(folder: str) -> str:
-    """Without the class numbers of "n02112018-Pomeranian" or "001.ak47". A bare number is no label."""
-    folder = asset("layouts")["imagenet"].get(folder, folder)
-    return tidy(re.sub(r"^(n\d{8}|\d+)([-_.]+|$)", "", folder))
+def _is_debris(path: Path) -> bool:
+    """Whether a relative path is hidden, or left by an archiver."""
+    return any(part.startswith(".") or part == "__MACOSX" for part in path.parts)
+
+
+def _files(top: Path) -> Iterator[Path]:
+    """Links to folders are followed, unless they lead into or above a folder that is being read already."""
+    entered = [top.resolve()]
+
+    def is_new(folder: Path) -> bool:
+        if not folder.is_symlink():
+            return True
+        real = folder.resolve()
+        if any(known.is_relative_to(real) or real.is_relative_to(known) for known in entered):
+            return False
+        entered.append(real)
+        return True
+
+    for parent, folders, files in os.walk(top, followlinks=True):
+        folders[:] = [name for name in sorted(folders) if not _is_debris(Path(name)) and is_new(Path(parent, name))]
+        yield from (path for name in files if (path := Path(parent, name)).is_file())

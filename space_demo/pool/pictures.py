@@ -1,11 +1,13 @@
 """The one way that a picture file becomes pixels."""
 
 import hashlib
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image
+from PIL.TiffImagePlugin import SAMPLEFORMAT, TiffImageFile
 from pillow_heif import register_heif_opener
 
 from space_demo.errors import SpaceError
@@ -13,8 +15,25 @@ from space_demo.limits import LIMITS
 from space_demo.storage import shown_name
 
 FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "GIF", "BMP", "TIFF")
-SUFFIXES = {".jpg", ".jpeg", ".jfif", ".png", ".webp", ".avif", ".heic", ".heif", ".gif", ".bmp", ".tif", ".tiff"}
+SUFFIXES = {
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".jif", ".pjpeg", ".mpo"),
+    *(".png", ".apng", ".webp", ".avif", ".heic", ".heif", ".hif", ".gif", ".bmp", ".tif", ".tiff"),
+}
 LONGEST_SIDE = 1024  # twice what any supported model looks at
+# A sliver is widened to this many pixels, and to this fraction of its length: processors would take a side of 1 or 3
+# for the colour channels, or shrink it to nothing.
+SHORTEST_SIDE = 16
+
+_WHITES = (1, 2**8 - 1, 2**16 - 1, 2**31, 2**32)
+_TURNS = {  # by EXIF orientation
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 register_heif_opener()
 
@@ -49,15 +68,40 @@ class Picture:
             with Image.open(self.path, formats=FORMATS) as stored:
                 LIMITS.check("megapixels", stored.width * stored.height / 1e6, subject)
                 stored.draft(None, (longest_side, longest_side))
-                image = ImageOps.exif_transpose(stored)
+                stored.load()
+                turn = _turn(stored)
+                image = _eight_bit(stored).convert("RGBA" if stored.has_transparency_data else "RGB")
         except Image.DecompressionBombError as error:
-            raise SpaceError(f"{subject} has too many pixels: the limit is {LIMITS.megapixels} megapixels.") from error
-        except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:
+            limit = min(LIMITS.megapixels, 2 * (Image.MAX_IMAGE_PIXELS or 0) // 10**6)
+            raise SpaceError(f"{subject} has too many pixels: the limit is {limit} megapixels.") from error
+        except (SpaceError, MemoryError):
+            raise
+        except Exception as error:  # a decoder that is fed a damaged file may raise anything
             raise SpaceError(f"{subject} is not a picture that can be read.") from error
-        if image.mode.startswith("I"):
-            image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-        image = image.convert("RGBA" if image.has_transparency_data else "RGB")
         image.thumbnail((longest_side, longest_side))
+        shortest = max(SHORTEST_SIDE, max(image.size) // SHORTEST_SIDE)
+        image = image.resize((max(image.width, shortest), max(image.height, shortest)))
         flat = Image.new("RGB", image.size, "white")
         flat.paste(image, mask=image if image.mode == "RGBA" else None)
-        return flat
+        return flat if turn is None else flat.transpose(turn)
+
+
+def _turn(image: Image.Image) -> Image.Transpose | None:
+    """Pillow's exif_transpose also rewrites the other tags, and fails if any of them is malformed."""
+    with suppress(Exception):
+        return _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    return None
+
+
+def _eight_bit(image: Image.Image) -> Image.Image:
+    """Deep greys do not say which value is white: it is the usual one nearby, or else the brightest."""
+    if not image.mode.startswith(("I", "F")):
+        return image
+    values = np.asarray(image)
+    if isinstance(image, TiffImageFile) and image.mode == "I" and image.tag_v2.get(SAMPLEFORMAT, (1,)) == (1,):
+        values = values.view(np.uint32)  # Pillow reads unsigned samples as signed
+    values = np.nan_to_num(values.astype(np.float32), posinf=0, neginf=0)
+    values -= min(values.min(), 0)
+    brightest = float(values.max()) or 1
+    white = next((usual for usual in _WHITES if usual / 4 < brightest <= usual), brightest)
+    return Image.fromarray((values * (255 / white)).round().astype(np.uint8))

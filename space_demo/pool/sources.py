@@ -1,18 +1,23 @@
 """Every place that pictures can come from."""
 
+import tempfile
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from space_demo.pool.archives import unpack
-from space_demo.pool.folders import CREDITS_FILE, Pool, is_picture, read_folder
+from space_demo.errors import SpaceError
+from space_demo.limits import LIMITS
+from space_demo.pool.archives import Archive, unpack
+from space_demo.pool.folders import Pool, is_picture, is_read, read_folder
 from space_demo.pool.hub import fetch_dataset
 from space_demo.pool.packs import PACKS, fetch_pack, pack_folder
-from space_demo.pool.pictures import digest_of
+from space_demo.pool.pictures import Picture, digest_of
 from space_demo.pool.starter import starter_pool
 from space_demo.progress import Steps
-from space_demo.storage import cache_root, whole
+from space_demo.storage import cache_root, shown_name, whole
 
 STARTER = "starter"
+_PICTURES_TRIED = 20
 
 
 def open_pool(source: str | Path, cache: Path | None = None) -> Steps[Pool]:
@@ -29,12 +34,30 @@ def open_pool(source: str | Path, cache: Path | None = None) -> Steps[Pool]:
         pool = read_folder(pack_folder(pack, split or "train"), pack)
     elif pack == "hf":
         pool = read_folder((yield from fetch_dataset(split)), split)
+        if len(pool.pictures) == LIMITS.zip_files:
+            pool = replace(pool, notes=(f"Only the first {LIMITS.zip_files:,} pictures of “{split}” were fetched.",))
     elif (path := Path(source).expanduser()).is_file():
-        folder = cache / "pools" / f"zip-{digest_of(path)[:16]}"
+        folder = cache / "pools" / f"unzipped-{digest_of(path)[:16]}"
         if not folder.is_dir():
             with whole(folder) as draft:
-                yield from unpack(path, draft, lambda p: p if is_picture(p) or p.name == CREDITS_FILE else None)
-        pool = read_folder(folder, path.stem)
+                yield from unpack(path, draft, _place)
+        pool = read_folder(folder, shown_name(path.stem))
     else:
         pool = read_folder(path)
     return replace(pool, cache=cache)
+
+
+def check_pool_zip(path: Path) -> None:
+    """Refuse, without unpacking it, a zip that is damaged, is over the limits, or starts with no readable picture."""
+    with Archive(path, _place) as archive, tempfile.TemporaryDirectory() as scratch:
+        pictures = [member for member, target in archive.members.items() if is_picture(target)]
+        for member in pictures[:_PICTURES_TRIED]:
+            archive.copy(member, sample := Path(scratch, "sample"))
+            with suppress(SpaceError):
+                Picture.at(sample).load(64)
+                return
+    raise SpaceError(f"“{shown_name(path)}” holds no pictures{' that can be read' if pictures else ''}.")
+
+
+def _place(path: Path) -> Path | None:
+    return path if is_read(path) else None
