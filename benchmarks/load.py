@@ -14,8 +14,8 @@ from pathlib import Path
 from gradio_client import Client, handle_file
 
 from benchmarks.random_models import save_retriever, save_vlm
-from benchmarks.random_pools import make_pool
 from benchmarks.serving import served
+from benchmarks.stand_ins import make_pool
 from space_demo import Space, load_erasure
 
 QUESTION, GROWTH = "What is this?", 0.05

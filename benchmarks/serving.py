@@ -2,7 +2,6 @@
 
 import contextlib
 import shutil
-import socket
 import subprocess
 import sys
 import time
@@ -12,14 +11,10 @@ import httpx
 import psutil
 from playwright.sync_api import Browser, sync_playwright
 
+from benchmarks.stand_ins import free_port
+
 COMMAND = [sys.executable, "-m", "space_demo"]
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
-
-
-def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
 
 
 @contextlib.contextmanager
