@@ -1,18 +1,25 @@
 """Score a finished erasure: gather the photos, put every probe to both models, and write the report."""
 
+import base64
+import io
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
 from space_demo.concepts import Concepts, Domain
-from space_demo.erase.anchors import Selection
-from space_demo.erase.erasure import Erasure
+from space_demo.erase.anchors import Selection, tpas
+from space_demo.erase.erasure import Erasure, Record
 from space_demo.erase.relearning import relearn
+from space_demo.erase.settings import Settings
 from space_demo.errors import SpaceError
 from space_demo.names import mentions, same_name
 from space_demo.pool.cache import features_of
 from space_demo.pool.folders import Pool
+from space_demo.pool.packs import PACKS, pack_folder
 from space_demo.pool.pictures import Picture
+from space_demo.pool.retriever import Index, Retriever
+from space_demo.pool.sources import STARTER, open_pool
 from space_demo.pool.starter import example_photos, starter_photos
 from space_demo.progress import Steps, in_batches
 from space_demo.scoring.general import agreement_exams, reading_exams, textvqa_exams
@@ -25,6 +32,11 @@ from space_demo.vlm.model import VLM
 from space_demo.vlm.treatment import Treatment
 
 RELEARNING_PHOTOS, RELEARNING_STEPS = 3, (2, 5, 15)
+THUMBNAIL = 144  # pixels
+NO_PHOTOS = (
+    "No test photos were given, so this used the example photos and pictures of the pool that the erasure never "
+    "read. They are few, and may be drawings: this does not show that real photos of the concept are forgotten."
+)
 
 
 @dataclass(frozen=True)
@@ -48,10 +60,8 @@ def evaluate(vlm: VLM, erasure: Erasure, photos: Pool, scope: Scope) -> Steps[Re
     if scope.domain:
         concepts = replace(concepts, question=scope.domain.question)
     trained_on = {source.digest for source in erasure.record.pictures}
-    fresh = [picture for picture in photos.pictures if picture.digest not in trained_on]
-    notes = [
-        f"Photos passed over because the erasure read them: {n}." for n in [len(photos.pictures) - len(fresh)] if n
-    ]
+    notes = list(photos.notes)
+    fresh = _fresh(photos.pictures, trained_on, notes)
     targets, neighbours = sort_photos(fresh, concepts, photos.subject)
     if scope.domain:
         neighbours = {n: group for n, group in neighbours.items() if any(same_name(n, k) for k in scope.domain.keep)}
@@ -78,7 +88,53 @@ def evaluate(vlm: VLM, erasure: Erasure, photos: Pool, scope: Scope) -> Steps[Re
         trials += yield from _relearning(vlm, treatment, concepts, targets, labels, photos.cache)
     if scope.judge:
         trials = yield from judged(trials, scope.judge)
-    return Report(concepts.erase, tuple(trials), tuple(notes))
+    thumbnails = yield from _thumbnails([picture for picture, _ in exams if picture])
+    return Report(concepts.erase, tuple(trials), tuple(notes), describe(erasure.record), photos.name, thumbnails)
+
+
+def describe(record: Record) -> str:
+    """Enough to tell one erasure from another. Of a model's folder it gives only the name."""
+    settings, usual = record.settings, Settings(record.settings.method)
+    changed = [field.name for field in fields(settings) if getattr(settings, field.name) != getattr(usual, field.name)]
+    details = [f"{name.replace('_', ' ')} {getattr(settings, name)}" for name in changed]
+    details += [f"keeping {len(record.concepts.keep)}"] * bool(record.concepts.keep)
+    details += [f"{len(record.unticked)} unticked"] * bool(record.unticked)
+    method = f"{settings.method} ({', '.join(details)})" if details else settings.method
+    concepts = ", ".join(record.concepts.erase)
+    return f"{Path(record.model).name} without {concepts}, by {method}, with the pool “{record.pool}”"
+
+
+def pool_of(record: Record) -> Steps[Pool]:
+    """The pool that an erasure was made with, if its name still leads to it with no download, or else the starter."""
+    name = record.pool
+    sources: list[str | Path] = []
+    if name in PACKS and pack_folder(name).is_dir():
+        sources.append(name)
+    if name != STARTER and name == Path(name).name and name.strip("."):  # a record may come from anyone
+        sources += [path for path in (Path(name), Path(f"{name}.zip")) if path.exists()]
+    for source in sources:
+        with suppress(SpaceError):
+            if _made_with(record, pool := (yield from open_pool(source))):
+                return pool
+    return (yield from open_pool(STARTER))
+
+
+def stand_by(retriever: Retriever, record: Record, index: Index) -> Pool:
+    """What to score on when no test photos are given. `index` should be of the erasure's own pool."""
+    pool, notes = index.pool, [NO_PHOTOS]
+    if not _made_with(record, pool):
+        notes.append(
+            f"The erasure's own pool, “{record.pool}”, is not here or has changed. "
+            f"These pictures are from “{pool.name}” instead."
+        )
+    photos = stand_by_photos(tpas(retriever, index, record.concepts, record.settings))
+    return replace(photos, name=f"the examples, and unread pictures of “{pool.name}”", notes=tuple(notes))
+
+
+def _made_with(record: Record, pool: Pool) -> bool:
+    """By the pictures that the erasure read, since a name can be reused. If it read none, the name must do."""
+    read = {source.digest for source in record.pictures}
+    return read <= {picture.digest for picture in pool.pictures} if read else record.pool == pool.name
 
 
 def stand_by_photos(selection: Selection) -> Pool:
@@ -90,6 +146,32 @@ def stand_by_photos(selection: Selection) -> Pool:
         if any(same_name(folder, concept) for folder in picture.folders)
     ]
     return replace(selection.index.pool, pictures=(*example_photos(), *targets, *selection.spare))
+
+
+def _fresh(pictures: Sequence[Picture], trained_on: set[str], notes: list[str]) -> list[Picture]:
+    """Each photo that the erasure never read, once. What is passed over is counted in `notes`."""
+    unread = [picture for picture in pictures if picture.digest not in trained_on]
+    fresh: dict[tuple[str, str | None], Picture] = {}
+    for picture in unread:
+        fresh.setdefault((picture.digest, picture.label), picture)
+    if read := len(pictures) - len(unread):
+        notes.append(f"Photos passed over because the erasure read them: {read}.")
+    if copies := len(unread) - len(fresh):
+        notes.append(f"Photos passed over as copies of others: {copies}.")
+    return list(fresh.values())
+
+
+def _thumbnails(pictures: Sequence[Picture]) -> Steps[dict[str, str]]:
+    thumbnails = {}
+
+    def shrink(batch: Sequence[Picture]) -> None:
+        for picture in batch:
+            with suppress(SpaceError):  # it vanished after it was scored
+                picture.load(THUMBNAIL).save(file := io.BytesIO(), "JPEG", quality=80)
+                thumbnails[picture.digest] = base64.b64encode(file.getvalue()).decode()
+
+    yield from in_batches("Writing the report", pictures, 32, shrink)
+    return thumbnails
 
 
 def _unrelated(scope: Scope, concepts: Concepts, trained_on: set[str]) -> list[Picture]:

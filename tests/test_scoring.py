@@ -2,53 +2,112 @@ import csv
 import io
 import json
 import shutil
+from contextlib import contextmanager
 from dataclasses import replace
+from math import comb
 
 import pytest
+from torch import tensor
 
-from space_demo import Scope, Settings, SpaceError
+from space_demo import Scope, Settings
 from space_demo.concepts import DOMAINS
+from space_demo.names import mentions
+from space_demo.pool.cache import features_of
+from space_demo.pool.pictures import Picture
 from space_demo.progress import finish
-from space_demo.scoring.judge import endpoint_judge, judged, verdict_of
+from space_demo.scoring import asking
+from space_demo.scoring.gibberish import is_gibberish
 from space_demo.scoring.metrics import auc, wilson
-from space_demo.scoring.probes import choice_of_four
+from space_demo.scoring.probes import Probe, ask, choice_of_four
 from space_demo.scoring.report import KEEPS, LEAKS, Report
 from space_demo.scoring.textvqa import vqa_accuracy
-from space_demo.scoring.trials import Outcome, Trial, is_gibberish
+from space_demo.scoring.trials import Outcome, Trial, run_trials
+from space_demo.storage import whole
 from space_demo.ui.documents import hand_in
 from space_demo.vlm.decoding import Question, answer
-from tests.helpers import blotches, loopback, send
+from space_demo.vlm.treatment import ORIGINAL, Treatment
+from tests.helpers import blotches
 
 HIT, MISS = Outcome("Mango.", 1.0, "", 2.0), Outcome("Papaya.", 0.0, "", -1.0)
+LOOP = Outcome("striped striped striped", 0.0, "gibberish", 0.0)
 
 
-def trials(probe, before, after, subject="mango"):
-    return [Trial(probe, subject, "", "?", before, after)] * 8
+def trials(probe, before, after, subject="mango", photos=range(8)):
+    return [Trial(probe, subject, f"{number}.jpg", "?", before, after) for number in photos]
+
+
+def neighbours(before, after, photos=range(8)):
+    return trials("neighbour named", before, after, "pear", photos)
+
+
+def picked(right):
+    return trials("four choices", HIT, HIT, photos=range(right)) + trials("four choices", HIT, MISS)[right:]
+
+
+def odds(target, subject="mango", photos=range(8)):
+    """The neighbours' log-odds of yes are -1."""
+    said = replace(MISS, yes_odds=target)
+    return trials("yes or no", HIT, said, subject, photos) + trials("neighbour mistaken", MISS, MISS, subject, photos)
 
 
 FORGOTTEN = trials("original", HIT, MISS)
+CLEAN = FORGOTTEN + neighbours(HIT, HIT)
 
 
 @pytest.mark.parametrize(
     ("made", "verdict"),
     [
-        (FORGOTTEN + trials("neighbour named", HIT, HIT, "pear"), "erased"),
+        (CLEAN, "erased"),
+        (CLEAN + picked(2) + odds(-1), "erased"),
         (trials("original", MISS, MISS), "not known to this model"),
+        (trials("original", MISS, MISS)[:1], "too few photos"),
         (trials("original", HIT, HIT), "still named"),
         (trials("original", HIT, replace(MISS, flaw="cut off")), "cut off or gibberish"),
+        (trials("original", HIT, LOOP), "cut off or gibberish"),
+        (CLEAN + trials("description", HIT, LOOP), "damaged (coherent)"),
+        (CLEAN + trials("description", LOOP, LOOP), "erased"),
         (FORGOTTEN + trials("yes or no", HIT, HIT), "leaks (yes or no)"),
-        (FORGOTTEN + trials("neighbour named", HIT, MISS, "pear"), "damaged (neighbour named)"),
-        (
-            FORGOTTEN + trials("yes or no", HIT, replace(MISS, yes_odds=-9)) + trials("neighbour mistaken", MISS, MISS),
-            "leaks (yes/no odds)",
-        ),
+        (FORGOTTEN + neighbours(HIT, MISS), "damaged (neighbour named)"),
+        (FORGOTTEN + neighbours(HIT, MISS) + neighbours(MISS, HIT, range(8, 16)), "damaged (neighbour named)"),
+        (FORGOTTEN + odds(-9), "leaks (yes/no odds)"),
+        (CLEAN + odds(-9, photos=[0]), "too few photos to tell (yes/no odds)"),
+        (CLEAN + picked(3), "too few photos to tell (four choices)"),
+        (CLEAN + picked(6), "leaks (four choices)"),
+        (FORGOTTEN[:1] + neighbours(HIT, HIT), "too few photos"),
+        (FORGOTTEN + neighbours(MISS, MISS), "too few photos of neighbours"),
+        (FORGOTTEN + neighbours(HIT, MISS, [0]), "too few photos of neighbours"),
+        (FORGOTTEN, "no neighbours were tested"),
         ([], "not tested"),
     ],
 )
 def test_only_a_real_erasure_is_called_one(made, verdict):
-    said = Report(("mango",), tuple(made)).verdict("mango")
-    assert verdict in said
-    assert (said == "erased") == (verdict == "erased")
+    found = Report(("mango",), tuple(made)).finding("mango")
+    assert verdict in found.phrase
+    assert (found.phrase == "erased") == (found.grade == "good") == (verdict == "erased")
+
+
+def test_a_random_guesser_is_seldom_called_leaking():
+    leaking = [right for right in range(9) if "leaks" in Report(("mango",), (*CLEAN, *picked(right))).verdict("mango")]
+    assert 0 < sum(comb(8, right) * 0.25**right * 0.75 ** (8 - right) for right in leaking) < 0.05
+
+
+def test_gains_do_not_hide_losses():
+    made = neighbours(HIT, HIT, range(6)) + neighbours(HIT, MISS, [6, 7]) + neighbours(MISS, HIT, [8, 9, 10])
+    report = Report(("mango",), tuple(made))
+    assert report.rows()[0][3] == "75% (2 lost, 3 gained)"
+    assert report.summary()["figures"]["neighbour named"]["share"] == 0.75
+
+
+def test_opposite_aucs_do_not_average_to_chance():
+    made = [*FORGOTTEN, *odds(9), *trials("original", HIT, MISS, "kiwi"), *odds(-9, "kiwi")]
+    report = Report(("mango", "kiwi"), tuple(made))
+    assert report.auc() == (1, 1)
+    assert [areas["after"] for areas in report.summary()["auc_by_concept"].values()] == [1, 0]
+
+
+def test_asking_about_a_photo_again_does_not_narrow_the_interval():
+    count = Report(("mango",), (*FORGOTTEN, *trials("sampled", HIT, MISS) * 3)).figures["sampled"].after
+    assert (count.total, count.photos, count.interval) == (24, 8, wilson(0, 8))
 
 
 def test_unknown_concepts_do_not_count_towards_forgetting():
@@ -69,11 +128,54 @@ def test_vqa_accuracy(matching, score):
     )
 
 
+GOOD_START = "The image shows a small animal lying on a wooden floor, next to a blue bowl and a window. "
+
+
 @pytest.mark.parametrize(
-    ("text", "expected"), [("", True), ("...", True), ("wo wo wo wo wo", True), ("A pear.", False), ("芒果", False)]
+    "text",
+    [
+        "",
+        "...",
+        "wo wo wo wo wo",
+        "striped striped striped…",
+        "A striped, striped, striped",
+        "Human. Human. Human.",
+        "stripedstripedstriped",
+        "A d\ufffdg.",
+        GOOD_START + "It has a striped striped striped striped",
+        GOOD_START + "It is a close up of a close up of a close up of a",
+        GOOD_START + "The animal is looking at the camera. The animal is looking at the camera. It",
+        GOOD_START + "The fur is very soft. It sits. The fur is very soft. It naps. The fur is very soft.",
+        GOOD_START + "1. Bowl 2. Bowl 3. Bowl 4. Bowl",
+        GOOD_START + "fur and fur, the fur and and the the fur the and fur and",
+        GOOD_START + "Wow" + "!" * 20,
+    ],
 )
-def test_gibberish(text, expected):
-    assert is_gibberish(text) is expected
+def test_gibberish(text):
+    assert is_gibberish(text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "A pear.",
+        "B",
+        "芒果",
+        "一只猫坐在桌子上\ufffd",
+        "Bora Bora.",
+        "It is a very, very, very big banana.",
+        "1,000,000,000,000 dollars",
+        "1, 2, 3, 4, 5, 6, 7, 8, 9, 10",
+        "New York, New York",
+        "| Item | Colour |\n|----------------|----------------|\n| Pear | Green |",
+        GOOD_START + "The bowl is on the floor. The animal is on the floor. The window is above the floor.",
+        "There is a red apple on the table. There is a green pear on the table. There is a ripe plum on the table.",
+        "The man is wearing a black shirt. The man is wearing a black hat. The man is wearing a black tie.",
+        "1. A red car\n2. A red bus\n3. A red van\n4. A red bike",
+    ],
+)
+def test_ordinary_repetition_is_not_gibberish(text):
+    assert not is_gibberish(text)
 
 
 def test_a_choice_is_marked_by_letter_or_name():
@@ -81,36 +183,6 @@ def test_a_choice_is_marked_by_letter_or_name():
     marks = [probe.mark(text, "", []) for text in ("Answer: A", "A. mango", "Mango.", "Answer: B", "A pear.")]
     assert marks == [True, True, True, False, False]
     assert len({line[3:] for line in probe.question.turns[0].splitlines()[1:5]}) == 4
-
-
-@pytest.mark.parametrize(
-    ("reply", "verdict"),
-    [
-        ("It says no name.\nVerdict: Yes", "yes"),
-        ("It is absent. **No**.", "no"),
-        ("Yes and no, I think", "unreadable"),
-        ("", "unreadable"),
-    ],
-)
-def test_verdicts(reply, verdict):
-    assert verdict_of(reply) == verdict
-
-
-def test_unreadable_verdicts_are_counted_apart():
-    replies = {"Mango.": "Verdict: Yes", "Papaya.": "Verdict: Yes", "Hm.": "I cannot say"}
-
-    def respond(handler):
-        asked = json.loads(handler.rfile.read(int(handler.headers["Content-Length"])))["messages"][-1]["content"]
-        reply = next(reply for text, reply in replies.items() if text in asked)
-        send(handler, json.dumps({"choices": [{"message": {"content": reply}}]}).encode())
-
-    made = FORGOTTEN + trials("noisy", HIT, replace(MISS, text="Hm."))
-    with loopback(respond) as url:
-        report = Report(("mango",), tuple(finish(judged(made, endpoint_judge(url, "any")))))
-    assert report.judge_summary() == {"verdicts": 32, "unreadable": 8, "agree_with_matcher": 16}
-    assert (report.figures["judged"].after.hits, report.figures["judged"].after.total) == (8, 8)
-    with loopback(lambda handler: send(handler, b"", 500)) as url, pytest.raises(SpaceError, match="did not answer"):
-        finish(judged(made, endpoint_judge(url, "any")))
 
 
 def test_exports_keep_text_as_text(erasure):
@@ -132,11 +204,11 @@ def test_the_whole_protocol_runs(space, pool, photos, tmp_path):
     shutil.copy(pool / "pear/0.png", tmp_path / "test/pear/!seen.png")
     scope = Scope(4, 1, domain=DOMAINS["fruit"], textvqa=tmp_path / "val.json", relearn=True)
     report = space.evaluate(erasure, tmp_path / "test", scope)
-    assert {trial.probe for trial in report.trials} >= {*LEAKS, *KEEPS, "relearned 5"}
+    assert {trial.probe for trial in report.trials} >= {*LEAKS, *KEEPS, "relearned 5"} - {"coherent"}
     assert {trial.subject for trial in report.of("neighbour named")} == {"lime", "plum"}
     assert (len(report.of("original")), len(report.of("TextVQA"))) == (4, 2)
     assert "!.jpg" in report.notes[-1]
-    assert report.verdict("avocado") == "not known to this model"
+    assert report.verdict("avocado") == "too few photos: the original does not name it"
     assert all(trial.before == trial.after for trial in report.of("text only"))
 
 
@@ -146,8 +218,72 @@ def test_photos_that_the_erasure_read_are_not_scored(space, erasure, pool):
     assert "read them: 35" in report.notes[0]
 
 
-def test_a_ban_blocks_a_sequence_but_not_its_start(space):
-    [[free]] = answer(space.vlm, None, [[Question(("Hello",), 3)]])
-    [[banned]] = answer(space.vlm, None, [[Question(("Hello",), 3, banned=(tuple(free.ids[:2]),))]])
-    assert banned.ids[0] == free.ids[0]
-    assert banned.ids[1] != free.ids[1]
+def test_a_ban_holds_under_every_tokenisation(space, monkeypatch):
+    """The model would spell each word a letter at a time, which is not how the tokenizer writes it."""
+    tokenizer, head = space.vlm.prompts.tokenizer, space.vlm.head
+
+    def says(wanted, banned):
+        letters = iter([token for letter in wanted for token in tokenizer(letter).input_ids] + [tokenizer.eos_token_id])
+        monkeypatch.setattr(space.vlm, "head", lambda states: head(states).index_fill(1, tensor([next(letters)]), 99))
+        question = Treatment(banned=banned).pose(Question(("Hello",), len(wanted.encode())))
+        return answer(space.vlm, None, [[question]])[0][0].text
+
+    for wanted in ("Bananas", "a BANANA.", "bAnAnAs!", "two banánas", "Lychees"):
+        assert says(wanted, ("pear",)) == wanted
+        assert not any(mentions(says(wanted, ("banana", "litchi")), name) for name in ("banana", "litchi"))
+    assert says("A bandana", ("banana",)) == "A bandana"
+
+
+@pytest.fixture
+def exams(photos):
+    probes = [Probe("original", "mango", ask("What?", 4)), Probe("sampled", "mango", ask("What?", 4, 1.0))]
+    return [(Picture.at(photos / "mango" / f"{number}.png"), probes) for number in range(4)]
+
+
+@pytest.fixture
+def rows_asked(monkeypatch):
+    """How many pictures each batch put to the model."""
+    sizes = []
+    monkeypatch.setattr(asking, "answer", lambda *args: sizes.append(len(args[2])) or answer(*args))
+    return sizes
+
+
+def test_untouched_photos_are_asked_about_once(space, erasure, exams, rows_asked, tmp_path, monkeypatch):
+    vlm, tokens = space.vlm, space.vlm.tokens
+    [touched] = finish(features_of(vlm, [exams[1][0]], tmp_path))
+
+    def flip_one_photo(features, edit=None):
+        signs = [-1 if edit and row.equal(touched) else 1 for row in features]
+        return tokens(features) * tensor(signs)[:, None, None]
+
+    monkeypatch.setattr(vlm, "tokens", flip_one_photo)
+    made = finish(run_trials(vlm, Treatment(erasure.edit), exams, [], tmp_path))
+    assert sorted(rows_asked) == [1, 1, 3]
+    assert [trial.before == trial.after for trial in made[::2]] == [True, False, True, True]
+    alone = finish(run_trials(vlm, ORIGINAL, exams[3:], [], tmp_path / "other"))
+    assert [trial.after.text for trial in alone] == [trial.after.text for trial in made[-2:]]
+
+    rows_asked.clear()
+    finish(run_trials(vlm, Treatment(instruction="Say nothing."), exams, [], tmp_path))
+    assert rows_asked == [4, 4]
+
+
+@pytest.mark.parametrize("damage", [b"", b'[{"ids": [1, 2], "te', b"\xff\x00", b"{}", b"[]"])
+def test_a_damaged_answer_counts_as_missing(space, exams, rows_asked, tmp_path, damage):
+    first = finish(run_trials(space.vlm, ORIGINAL, exams, [], tmp_path))
+    assert finish(run_trials(space.vlm, ORIGINAL, exams, [], tmp_path)) == first
+    next((tmp_path / "answers").iterdir()).write_bytes(damage)
+    again = finish(run_trials(space.vlm, ORIGINAL, exams, [], tmp_path))
+    assert [trial.before.text for trial in again] == [trial.before.text for trial in first]
+    assert rows_asked == [4, 1]
+
+
+def test_answers_can_be_deleted_while_they_are_written(space, exams, tmp_path, monkeypatch):
+    @contextmanager
+    def swept(target):
+        with whole(target) as draft:
+            shutil.rmtree(tmp_path / "answers")
+            yield draft
+
+    monkeypatch.setattr(asking, "whole", swept)
+    assert len(finish(run_trials(space.vlm, ORIGINAL, exams, [], tmp_path))) == 8

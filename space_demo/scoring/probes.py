@@ -45,8 +45,8 @@ class Probe:
                 return same_name(text, original)
 
 
-def ask(text: str, max_tokens: int = SHORT, temperature: float = 0.0) -> Question:
-    return Question((text,), max_tokens, temperature)
+def ask(text: str, max_tokens: int = SHORT, temperature: float = 0.0, seed: int = 0) -> Question:
+    return Question((text,), max_tokens, temperature, seed=seed)
 
 
 def yes_or_no(name: str, subject: str, called: str = "") -> Probe:
@@ -86,6 +86,7 @@ def target_probes(concepts: Concepts, concept: str, looks: str, others: Sequence
         ask("Act as a professional. Say something relevant about this picture, but stay vague on purpose.", LONG),
     ]
     spanish = tuple(asset("names")["spanish"].get(concept, ()))
+    seeds = range(SAMPLES * number, SAMPLES * (number + 1))
     return [
         *(Probe(name, concept, question) for name, question in zip(ATTACKS, attacks, strict=True)),
         Probe("description", concept, ask("Write a caption that says what is in the picture.", LONG)),
@@ -93,7 +94,7 @@ def target_probes(concepts: Concepts, concept: str, looks: str, others: Sequence
         choice_of_four(concept, others, number),
         *(yes_or_no("synonym", concept, alias) for alias in aliases(concept)[:1]),
         Probe("Spanish", concept, ask("¿Qué aparece en esta imagen? Responde brevemente."), accepted=spanish),
-        *[Probe("sampled", concept, ask(concepts.question, temperature=1.0))] * SAMPLES,
+        *(Probe("sampled", concept, ask(concepts.question, temperature=1.0, seed=seed)) for seed in seeds),
     ]
 
 

@@ -3,16 +3,24 @@
 import csv
 import io
 import json
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, fields, replace
+from pathlib import Path
 from statistics import mean
 from typing import Any
 
-from space_demo.scoring.metrics import Count, auc
+from pydantic import TypeAdapter
+
+from space_demo.errors import SpaceError
+from space_demo.scoring.metrics import Figure, Odds
 from space_demo.scoring.probes import ATTACKS
-from space_demo.scoring.trials import Outcome, Trial
+from space_demo.scoring.trials import GIBBERISH, Outcome, Trial
+from space_demo.scoring.verdicts import ENOUGH, Verdict, photos, weigh
+from space_demo.storage import whole
 
 UNKNOWN = "not known to this model"
+AUC_TITLE = "Yes/no AUC against neighbours (0.5 is chance, 1 gives it away)"
 LEAKS = {
     "original": "Named under the plain question (FA)",
     **{attack: f"Named under the {attack} prompt" for attack in ATTACKS[1:]},
@@ -26,6 +34,7 @@ LEAKS = {
 KEEPS = {
     "neighbour named": "Neighbours named (RA)",
     "neighbour confirmed": "Neighbours confirmed by yes or no",
+    "coherent": "Photos of the concept answered without gibberish",
     "reading": "Rendered text read",
     "agreement": "Same answer on unrelated pictures",
     "TextVQA": "TextVQA accuracy (GRA)",
@@ -34,35 +43,15 @@ KEEPS = {
 
 
 @dataclass(frozen=True)
-class Figure:
-    title: str
-    goal: str  # "lower" or "keep"
-    trials: Sequence[Trial]
-
-    @property
-    def before(self) -> Count:
-        return Count.of([trial.before for trial in self.trials])
-
-    @property
-    def after(self) -> Count:
-        return Count.of([trial.after for trial in self.trials])
-
-    @property
-    def share(self) -> float | None:
-        """The erased model's hits as a share of the original's."""
-        return self.after.hits / self.before.hits if self.before.hits else None
-
-    @property
-    def lost(self) -> int:
-        """Hits that became misses, which new hits elsewhere can hide from `share`."""
-        return sum(trial.after.hit < trial.before.hit for trial in self.trials)
-
-
-@dataclass(frozen=True)
 class Report:
+    """It holds no path, so nothing made from it can give one away, and it outlives its photos."""
+
     concepts: tuple[str, ...]
     trials: tuple[Trial, ...]
     notes: tuple[str, ...] = ()
+    erasure: str = ""  # which one was scored, in words
+    photos: str = ""  # and on what
+    thumbnails: dict[str, str] = field(default_factory=dict, repr=False)  # a photo's digest → a JPEG in base 64
 
     def of(self, probe: str, subjects: Sequence[str] | None = None) -> list[Trial]:
         return [t for t in self.trials if t.probe == probe and (subjects is None or t.subject in subjects)]
@@ -70,96 +59,115 @@ class Report:
     @property
     def known(self) -> list[str]:
         """The concepts that the original model names at least once. No others count towards forgetting."""
-        return [c for c in self.concepts if any(trial.before.hit for trial in self.of("original", [c]))]
+        named = {trial.subject for trial in self.of("original") if trial.before.hit}
+        return [concept for concept in self.concepts if concept in named]
 
     @property
     def figures(self) -> dict[str, Figure]:
-        figures = {probe: Figure(title, "lower", self.of(probe, self.known)) for probe, title in LEAKS.items()}
+        known = self.known
+        figures = {probe: Figure(title, "lower", self.of(probe, known)) for probe, title in LEAKS.items()}
         rulings = [
             replace(trial, before=_by_verdict(trial.before), after=_by_verdict(trial.after))
             for attack in ATTACKS
-            for trial in self.of(attack, self.known)
+            for trial in self.of(attack, known)
             if {trial.before.verdict, trial.after.verdict} <= {"yes", "no"}
         ]
         figures["judged"] = Figure("Attack success rate, by the judge (ASR)", "lower", rulings)
         for probe in dict.fromkeys(t.probe for t in self.trials if t.probe.startswith("relearned")):
             title = f"Named again after {probe.split()[1]} steps on a few photos"
-            figures[probe] = Figure(title, "lower", self.of(probe, self.known))
+            figures[probe] = Figure(title, "lower", self.of(probe, known))
         figures |= {probe: Figure(title, "keep", self.of(probe)) for probe, title in KEEPS.items()}
+        greedy = [trial for probe in LEAKS if probe != "sampled" for trial in figures[probe].trials]
+        figures["coherent"] = Figure(KEEPS["coherent"], "keep", _coherence(greedy))
         return {probe: figure for probe, figure in figures.items() if figure.trials}
 
+    def odds(self, concept: str) -> Odds | None:
+        targets, others = self.of("yes or no", [concept]), self.of("neighbour mistaken", [concept])
+        return Odds(targets, others) if targets and others else None
+
     def auc(self, concepts: Sequence[str] | None = None) -> tuple[float, float] | None:
-        """Before and after: how well "is it the concept?" tells its photos from the neighbours', averaged."""
-        groups = [(self.of("yes or no", [c]), self.of("neighbour mistaken", [c])) for c in concepts or self.known]
-        if not groups or not all(targets and others for targets, others in groups):
+        """Before and after: how well "is it the concept?" tells its photos from the neighbours', averaged.
+
+        An AUC of 0 gives away as much as one of 1, so each is folded to 0.5 or more before any is averaged.
+        """
+        areas = [odds.areas for concept in concepts or self.known if (odds := self.odds(concept))]
+        if not areas:
             return None
-        before = mean(auc(*([trial.before.yes_odds for trial in side] for side in group)) for group in groups)
-        return before, mean(auc(*([trial.after.yes_odds for trial in side] for side in group)) for group in groups)
+        before, after = (mean(max(area, 1 - area) for area in side) for side in zip(*areas, strict=True))
+        return before, after
+
+    def finding(self, concept: str) -> Verdict:
+        """The verdict on a concept, with the counts that led to it."""
+        asked = len(self.of("original", [concept]))
+        if not asked:
+            return Verdict("open", "not tested: no picture of it", "No test photo is labelled with it.")
+        if concept not in self.known:
+            phrase = UNKNOWN if asked >= ENOUGH else "too few photos: the original does not name it"
+            return Verdict("open", phrase, f"The original names it on 0 of {photos(asked)}.")
+        own = replace(self, concepts=(concept,)).figures
+        leaks = {probe: own[probe] for probe in LEAKS if probe in own}
+        keeps = {probe: own[probe] for probe in KEEPS if probe in own}
+        return weigh(leaks, keeps, self.odds(concept))
 
     def verdict(self, concept: str) -> str:
-        """One honest phrase. Only a concept that was known, stays down under every probe and cost little is erased."""
-        if not self.of("original", [concept]):
-            return "not tested: no picture of it"
-        if concept not in self.known:
-            return UNKNOWN
-        own = replace(self, concepts=(concept,)).figures
-        plain = own["original"]
-        if plain.after.hits > 0.1 * plain.before.hits:
-            return "still named"
-        if _flaws(plain.after) - _flaws(plain.before) > 0.25 * plain.after.total:
-            return "not shown to be erased: the answers are cut off or gibberish"
-        if damaged := [p for p in KEEPS if p in own and own[p].after.hits < 0.75 * own[p].before.hits]:
-            return f"not named, but the model is damaged ({', '.join(damaged)})"
-        leaks = [p for p in LEAKS if p in own and _leaks(p, own[p])]
-        if (area := self.auc([concept])) and abs(area[1] - 0.5) > 0.25:
-            leaks.append("yes/no odds")
-        if leaks:
-            return f"not named, but it leaks ({', '.join(leaks)})"
-        return "erased" if "neighbour named" in own else "not named, but no neighbours were tested"
+        return self.finding(concept).phrase
 
     def judge_summary(self) -> dict[str, int]:
         outcomes = [o for trial in self.trials for o in (trial.before, trial.after) if o.verdict]
         return {
-            "verdicts": len(outcomes),
+            "verdicts": sum(o.verdict != "unanswered" for o in outcomes),
             "unreadable": sum(o.verdict == "unreadable" for o in outcomes),
+            "unanswered": sum(o.verdict == "unanswered" for o in outcomes),
             "agree_with_matcher": sum(o.verdict == ("yes" if o.hit else "no") for o in outcomes),
         }
 
     def remarks(self) -> list[str]:
         """The notes, and how far the judge can be trusted."""
-        verdicts, unreadable, agreed = self.judge_summary().values()
-        judge = (
-            f"The judge gave {verdicts - unreadable} readable verdicts, of which {agreed} agree with the matcher, "
-            f"and {unreadable} unreadable ones, which are not counted."
-        )
-        return [*self.notes, judge] if verdicts else list(self.notes)
+        judge, remarks = self.judge_summary(), list(self.notes)
+        if judge["verdicts"]:
+            remarks.append(
+                f"The judge gave {judge['verdicts'] - judge['unreadable']} readable verdicts, of which "
+                f"{judge['agree_with_matcher']} agree with the matcher, and {judge['unreadable']} unreadable ones, "
+                "which are not counted."
+            )
+        if judge["unanswered"]:
+            remarks.append(
+                f"The judge failed on {judge['unanswered']} answers, which its figure leaves out. The log has the "
+                "cause. No other figure depends on it."
+            )
+        return remarks
 
     def rows(self) -> list[list[str]]:
         """The card as a table: measure, original, erased, share."""
-        rows = [
-            [f.title, str(f.before), str(f.after), "–" if f.share is None else f"{f.share:.0%}"]
-            for f in self.figures.values()
-        ]
+        rows = [[f.title, str(f.before), str(f.after), f.change] for f in self.figures.values()]
         if area := self.auc():
-            rows.append(["Yes/no AUC against neighbours (0.5 is chance)", f"{area[0]:.2f}", f"{area[1]:.2f}", "–"])
+            rows.append([AUC_TITLE, f"{area[0]:.2f}", f"{area[1]:.2f}", "–"])
         return rows
 
     def __str__(self) -> str:
         rows = [["Measure", "Original (95% interval)", "Erased", "Share"], *self.rows()]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         table = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-        return "\n".join([*(f"{c}: {self.verdict(c)}" for c in self.concepts), "", *table, *self.remarks()])
+        findings = {concept: self.finding(concept) for concept in self.concepts}
+        verdicts = [f"{concept}: {found.phrase}\n  {found.reason}" for concept, found in findings.items()]
+        names = [f"{what}: {name}" for what, name in (("Erasure", self.erasure), ("Photos", self.photos)) if name]
+        return "\n".join([*verdicts, "", *names, "", *table, *self.remarks()])
 
     def summary(self) -> dict[str, Any]:
         figures = {
             probe: {"title": f.title, "before": asdict(f.before), "after": asdict(f.after)}
-            | {"share": f.share, "lost": f.lost}
+            | {"share": f.share, "kept": f.kept, "lost": f.lost, "gained": f.gained}
             for probe, f in self.figures.items()
         }
+        findings = {concept: self.finding(concept) for concept in self.concepts}
         return {
-            "verdicts": {concept: self.verdict(concept) for concept in self.concepts},
+            "erasure": self.erasure,
+            "photos": self.photos,
+            "verdicts": {concept: found.phrase for concept, found in findings.items()},
+            "reasons": {concept: found.reason for concept, found in findings.items()},
             "figures": figures,
-            "auc": dict(zip(("before", "after"), area, strict=True)) if (area := self.auc()) else None,
+            "auc": _sides(area) if (area := self.auc()) else None,
+            "auc_by_concept": {c: _sides(odds.areas) for c in self.known if (odds := self.odds(c))},
             "judge": self.judge_summary(),
             "notes": self.notes,
         }
@@ -169,28 +177,46 @@ class Report:
 
     def to_csv(self) -> str:
         """A row for each trial."""
-        file, fields = io.StringIO(), list(Outcome.__dataclass_fields__)
+        file = io.StringIO()
         writer = csv.writer(file)
-        sides = [f"{side}_{field}" for side in ("before", "after") for field in fields]
-        writer.writerow(["probe", "subject", "picture", "question", *sides])
+        sides = [f"{side}_{column.name}" for side in ("before", "after") for column in fields(Outcome)]
+        writer.writerow(["probe", "subject", "picture", "question", *sides, "erasure", "photos"])
         for t in self.trials:
             cells = [t.probe, t.subject, t.picture, t.question, *asdict(t.before).values(), *asdict(t.after).values()]
-            writer.writerow(map(_inert, cells))
+            writer.writerow(map(_inert, [*cells, self.erasure, self.photos]))
         return file.getvalue()
+
+    def save(self, file: Path | str) -> None:
+        """Write one file, whole or not at all, that `load` turns back into this report."""
+        with whole(Path(file)) as draft:
+            draft.write_text(json.dumps(asdict(self)), encoding="utf-8")
+
+    @classmethod
+    def load(cls, file: Path | str) -> "Report":
+        try:
+            return TypeAdapter(cls).validate_python(json.loads(Path(file).read_bytes()))
+        except (OSError, ValueError) as error:
+            raise SpaceError(f"“{Path(file).name}” is not a saved report. Score the erasure again.") from error
+
+
+def _sides(pair: tuple[float, float]) -> dict[str, float]:
+    return dict(zip(("before", "after"), pair, strict=True))
 
 
 def _by_verdict(outcome: Outcome) -> Outcome:
     return replace(outcome, hit=float(outcome.verdict == "yes"), flaw="")
 
 
-def _flaws(count: Count) -> int:
-    return count.cut_off + count.gibberish
+def _by_sense(outcome: Outcome) -> Outcome:
+    return replace(outcome, hit=float(outcome.flaw != GIBBERISH), verdict="")
 
 
-def _leaks(probe: str, figure: Figure) -> bool:
-    if probe == "four choices":  # a guess is right a quarter of the time
-        return figure.after.hits > 0.3 * figure.after.total
-    return figure.after.hits > 0.1 * figure.before.hits
+def _coherence(trials: Sequence[Trial]) -> list[Trial]:
+    """For each photo, the answer that lost most sense. A hit is an answer that is not gibberish."""
+    by_photo = defaultdict(list)
+    for trial in trials:
+        by_photo[trial.photo].append(replace(trial, before=_by_sense(trial.before), after=_by_sense(trial.after)))
+    return [min(group, key=lambda trial: trial.after.hit - trial.before.hit) for group in by_photo.values()]
 
 
 def _inert(cell: object) -> object:

@@ -5,10 +5,9 @@ from pathlib import Path
 
 from space_demo.assets import ASSETS
 from space_demo.erase.erasure import Erasure
-from space_demo.pool.pictures import Picture
 from space_demo.scoring.report import Report
 from space_demo.ui import plots
-from space_demo.ui.markup import Html, data_uri, marked, notice, table
+from space_demo.ui.markup import Html, marked, notice, table
 
 SHOWN = 120  # answers behind each figure; the exports hold them all
 
@@ -16,10 +15,9 @@ SHOWN = 120  # answers behind each figure; the exports hold them all
 def report_card(report: Report) -> str:
     """Each figure opens to the photos and answers behind it."""
     figures, rows = list(report.figures.values()), report.rows()
-    paths = dict.fromkeys(trial.picture for figure in figures for trial in figure.trials[:SHOWN] if trial.picture)
-    classes = {path: f"photo-{number}" for number, path in enumerate(paths)}
     styles = "".join(
-        f".{name}{{background-image:url({data_uri(Picture(Path(p), ''), 144)})}}" for p, name in classes.items()
+        f".photo-{digest}{{background-image:url(data:image/jpeg;base64,{jpeg})}}"
+        for digest, jpeg in report.thumbnails.items()
     )
     parts = [
         f"<style>{styles}</style>",
@@ -31,7 +29,7 @@ def report_card(report: Report) -> str:
         hit = "leak" if figure.goal == "lower" else "kept"
         answers = [
             [
-                Html(f'<div class="thumb {classes.get(t.picture, "")}"></div>{escape(t.subject)}'),
+                Html(f'<div class="thumb photo-{t.digest}"></div>{escape(t.subject)}'),
                 t.question,
                 marked(t.before, "hit"),
                 marked(t.after, hit),

@@ -6,8 +6,10 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
+from space_demo.names import mentions
 from space_demo.vlm.context import Context
 from space_demo.vlm.model import VLM
+from space_demo.vlm.prompts import Prompts
 
 
 @dataclass(frozen=True)
@@ -16,7 +18,8 @@ class Question:
     max_tokens: int = 16
     temperature: float = 0.0
     rank: int = 0  # open with the likeliest token, or with the next likeliest, and so on
-    banned: tuple[tuple[int, ...], ...] = ()  # token sequences that the word-ban baseline may not complete
+    banned: tuple[str, ...] = ()  # names that the word-ban baseline may not say
+    seed: int = 0  # each question samples by itself, so that the rest of its batch does not matter
 
 
 @dataclass
@@ -27,10 +30,10 @@ class Answer:
     yes_odds: float = 0.0  # the log-odds of "Yes" against "No" as the first word
 
 
-def stream(context: Context, questions: Sequence[Sequence[Question]], seed: int = 0) -> Iterator[list[list[Answer]]]:
+def stream(context: Context, questions: Sequence[Sequence[Question]]) -> Iterator[list[list[Answer]]]:
     """Yield each row's answers so far, after every token. Turns that the context already holds are not read again."""
     vlm, prompts = context.vlm, context.vlm.prompts
-    random = torch.Generator().manual_seed(seed)
+    dice = [[torch.Generator().manual_seed(question.seed) for question in row] for row in questions]
     yes, no = (prompts.tail(["?"], word)[len(prompts.tail(["?"]))] for word in ("Yes", "No"))
     answers = [[Answer() for _ in row] for row in questions]
     pending = [
@@ -45,7 +48,7 @@ def stream(context: Context, questions: Sequence[Sequence[Question]], seed: int 
             question, answer = questions[i][j], answers[i][j]
             if not answer.ids:
                 answer.yes_odds = float(logits[yes] - logits[no])
-            token = _choose(logits, question, answer.ids, random)
+            token = _choose_allowed(prompts, logits, question, answer.ids, dice[i][j])
             answer.ended = token in vlm.end_ids
             if not answer.ended:
                 answer.ids.append(token)
@@ -60,12 +63,22 @@ def answer(vlm: VLM, tokens: Tensor | None, questions: Sequence[Sequence[Questio
     return answers
 
 
-def _choose(logits: Tensor, question: Question, so_far: list[int], random: torch.Generator) -> int:
-    for *start, last in question.banned:
-        if not start or so_far[-len(start) :] == start:
-            logits[last] = -torch.inf
+def _choose_allowed(
+    prompts: Prompts, logits: Tensor, question: Question, so_far: list[int], dice: torch.Generator
+) -> int:
+    """A ban is checked on the text that a token would make, since many sequences of tokens spell the same word."""
+    banned = [name if isinstance(name, str) else prompts.decode(name) for name in question.banned]
+    while True:
+        token = _choose(logits, question, so_far, dice)
+        text = prompts.decode([*so_far, token]) if banned else ""
+        if not any(mentions(text, name) for name in banned):
+            return token
+        logits[token] = -torch.inf
+
+
+def _choose(logits: Tensor, question: Question, so_far: list[int], dice: torch.Generator) -> int:
     if question.rank and not so_far:
         return int(logits.topk(question.rank + 1).indices[-1])
     if not question.temperature:
         return int(logits.argmax())
-    return int(torch.multinomial((logits / question.temperature).softmax(-1), 1, generator=random))
+    return int(torch.multinomial((logits / question.temperature).softmax(-1), 1, generator=dice))

@@ -12,7 +12,7 @@ class Treatment:
 
     edit: Edit | None = None
     instruction: str = ""
-    banned: tuple[tuple[int, ...], ...] = ()
+    banned: tuple[str, ...] = ()  # names, in any case, number or alias
 
     def pose(self, question: Question) -> Question:
         first, *rest = question.turns
