@@ -20,9 +20,7 @@ SUFFIXES = {
     *(".png", ".apng", ".webp", ".avif", ".heic", ".heif", ".hif", ".gif", ".bmp", ".tif", ".tiff"),
 }
 LONGEST_SIDE = 1024  # twice what any supported model looks at
-# A sliver is widened to this many pixels, and to this fraction of its length: processors would take a side of 1 or 3
-# for the colour channels, or shrink it to nothing.
-SHORTEST_SIDE = 16
+SHORTEST_SIDE = 16  # processors take a side of 1 or 3 for the colour channels
 
 _WHITES = (1, 2**8 - 1, 2**16 - 1, 2**31, 2**32)
 _TURNS = {  # by EXIF orientation
@@ -78,12 +76,17 @@ class Picture:
             raise
         except Exception as error:  # a decoder that is fed a damaged file may raise anything
             raise SpaceError(f"{subject} is not a picture that can be read.") from error
-        image.thumbnail((longest_side, longest_side))
-        shortest = max(SHORTEST_SIDE, max(image.size) // SHORTEST_SIDE)
-        image = image.resize((max(image.width, shortest), max(image.height, shortest)))
+        image = image.resize(_fitted(image.size, longest_side), reducing_gap=2)
         flat = Image.new("RGB", image.size, "white")
         flat.paste(image, mask=image if image.mode == "RGBA" else None)
         return flat if turn is None else flat.transpose(turn)
+
+
+def _fitted(size: tuple[int, int], longest_side: int) -> tuple[int, int]:
+    """Pillow's thumbnail would shrink a sliver to no pixels at all."""
+    scale = min(1, longest_side / max(size))
+    width, height = (max(round(side * scale), SHORTEST_SIDE) for side in size)
+    return width, height
 
 
 def _turn(image: Image.Image) -> Image.Transpose | None:
