@@ -1,7 +1,13 @@
 """Erase a visual concept from a vision-language model, with no photo of it."""
 
+import os
 from importlib import import_module
 from typing import Any
+
+# Where the `kernels` package is installed, bitsandbytes asks the Hub for these, with no timeout. Pointed at a place
+# that does not hold them, it uses its own code at once.
+_KERNELS = ("kernels-community/quantization-bitsandbytes", "kernels-community/bitsandbytes-mps")
+os.environ.setdefault("LOCAL_KERNELS", ":".join(f"{kernel}=/dev/null" for kernel in _KERNELS))
 
 _HOMES = {
     "Space": "api",

@@ -19,6 +19,7 @@ from space_demo.pool.sources import STARTER, open_pool
 from space_demo.progress import Progress, Steps, finish
 from space_demo.scoring.report import Report
 from space_demo.vlm.chat import Chats, Turn
+from space_demo.vlm.checkpoints import lasting_name
 from space_demo.vlm.hardware import best_device, within_memory
 from space_demo.vlm.loading import load_vlm
 from space_demo.vlm.model import VLM
@@ -35,18 +36,26 @@ class Space:
         quantize: str | None = None,
         retriever: str = RETRIEVER,
         retriever_device: torch.device | None = None,
+        device: str | None = None,
+        dtype: str | None = None,
     ) -> None:
-        self._model, self._quantize = model, quantize
-        self._retriever, self._retriever_device = retriever, retriever_device
+        """`device` is "cpu", "cuda", "cuda:N" or "mps", and `dtype` is "bfloat16", "float16" or "float32"."""
+        self._model = lasting_name(str(model))
+        self._quantize = quantize
+        self._retriever = lasting_name(str(retriever))
+        self._retriever_device = retriever_device
+        self._device = device
+        self._dtype = dtype
 
     @cached_property
     def vlm(self) -> VLM:
         with within_memory():
-            return load_vlm(self._model, self._quantize)
+            return load_vlm(self._model, self._quantize, self._device, self._dtype)
 
     @cached_property
     def retriever(self) -> Retriever:
-        return Retriever(self._retriever, self._retriever_device or best_device())
+        with within_memory():
+            return Retriever(self._retriever, self._retriever_device or best_device(self._device))
 
     @cached_property
     def chats(self) -> Chats:

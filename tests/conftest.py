@@ -11,6 +11,7 @@ from benchmarks.random_models import save_retriever, save_vlm
 from space_demo import Settings, Space
 from space_demo.config import Hosting
 from tests.helpers import make_pool
+from tests.hub import pretend_hub
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -56,3 +57,9 @@ def hosting(models, pool, photos):
 @pytest.fixture(scope="session")
 def real():
     return Space(quantize="none")
+
+
+@pytest.fixture
+def hub(monkeypatch, tmp_path):
+    with pretend_hub(monkeypatch, tmp_path / "hub") as pretended:
+        yield pretended

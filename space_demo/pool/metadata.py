@@ -68,7 +68,7 @@ def _cell(row: list[str], column: int) -> str:
 def _label(cell: str) -> str:
     if cell.lower() in _BLANKS:
         return ""
-    return f"class {cell}" if cell.isdecimal() else label_of(cell.replace("/", " ")) or tidy(cell)
+    return f"class {cell}" if cell.isdecimal() else label_of(" ".join(cell.replace("/", " ").split())) or tidy(cell)
 
 
 def _by_name(folder: Path, pictures: Collection[Path]) -> dict[str, list[Path]]:
