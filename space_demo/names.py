@@ -11,7 +11,10 @@ from space_demo.assets import asset
 STOP_WORDS = frozenset({"a", "an", "the", "image", "features", "looks", "like", "type", "kind"})
 
 # Scripts with no spaces (Thai, kana, Han) count a character as a word. Indic vowel signs are part of their word.
-_WORD = re.compile(r"[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]|(?:(?![\u3040-\u9fff])[^\W_]|[\u0900-\u0dff])+")
+_CHARACTER = r"[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]"
+_LETTERS = r"(?:(?![\u3040-\u9fff])[^\W_]|[\u0900-\u0dff])+"
+_WORD = re.compile(rf"{_CHARACTER}|\b[a-z](?:\+\+|#)(?![\w+])|{_LETTERS}")  # C, C++ and C# are three words
+_SENSE = re.compile(r"(.+?) ?\(([^()]+)\)")
 
 
 def words(text: str) -> list[str]:
@@ -20,14 +23,40 @@ def words(text: str) -> list[str]:
     return _WORD.findall(unicodedata.normalize("NFC", plain))
 
 
+def split_sense(name: str) -> tuple[str, str]:
+    """The name as it is said, and the sense in brackets after it, if any: "crane (bird)" → ("crane", "bird")."""
+    found = _SENSE.fullmatch(name)
+    return (found[1], found[2].strip()) if found and words(found[1]) else (name, "")
+
+
+def spoken(name: str) -> str:
+    """The name as an answer would give it, without its sense."""
+    return split_sense(name)[0]
+
+
+@lru_cache(maxsize=8192)
+def spelling(name: str) -> str:
+    """What is left of a name without case, accents, spaces and punctuation."""
+    return "".join(words(name))
+
+
+def singular(name: str) -> str:
+    """The name with its last word in the singular."""
+    first, space, last = name.rpartition(" ")
+    # inflect takes any final s for a plural: bus → "bu".
+    may_be_plural = (len(last) > 3 or last == "men") and not last.endswith(("ss", "us", "is"))
+    if may_be_plural and last.isascii() and last.isalpha():
+        return first + space + (_inflect().singular_noun(last) or last)
+    return name
+
+
 def written_forms(name: str) -> set[str]:
     """A name as it is, and with its last word in the singular and the plural."""
-    first, space, last = name.rpartition(" ")
+    first, space, last = spoken(name).rpartition(" ")
     endings = {last}
     if last.isascii() and last.isalpha():
-        # inflect takes any final s for a plural (bus → "bu"), and knows only one plural of "mango".
-        singular = len(last) > 3 and not last.endswith(("ss", "us", "is")) and _inflect().singular_noun(last)
-        stem = singular or last
+        stem = singular(last)
+        # inflect knows only one plural of "mango".
         endings |= {stem, _inflect().plural_noun(stem), f"{stem}s", *([f"{stem}es"] if stem[-1] in "os" else [])}
     return {first + space + ending for ending in endings}
 
@@ -36,7 +65,7 @@ def aliases(name: str) -> list[str]:
     """The other names of a concept, such as "lychee" for "litchi"."""
     spelled = _spellings(name)
     group = next((group for key, group in _alias_groups().items() if key in spelled), [])
-    return [other for other in group if "".join(words(other)) not in spelled]
+    return [other for other in group if spelling(other) not in spelled]
 
 
 @lru_cache(maxsize=4096)
@@ -46,7 +75,11 @@ def forms(name: str) -> frozenset[str]:
 
 
 def same_name(one: str, other: str) -> bool:
-    return "".join(words(one)) in forms(other) or "".join(words(other)) in forms(one)
+    """Whether two names are spellings of one. Two senses are not: "crane (bird)" and "crane (machine)"."""
+    one_sense, other_sense = (spelling(split_sense(name)[1]) for name in (one, other))
+    if one_sense and other_sense and one_sense != other_sense:
+        return False
+    return spelling(spoken(one)) in forms(other) or spelling(spoken(other)) in forms(one)
 
 
 def mentions(text: str, name: str, others: Iterable[str] = ()) -> bool:
@@ -61,9 +94,12 @@ def mentions(text: str, name: str, others: Iterable[str] = ()) -> bool:
 
 def _spans(said: list[str], name: str) -> list[set[int]]:
     """The positions of each run of words that spells the name, passing over stop words that are no part of it."""
+    spellings = forms(name)
+    if not any(spelled.startswith(word) for word in said for spelled in spellings):
+        return []  # the usual case, found quickly
     skipped = STOP_WORDS - set(words(name))
     kept = [i for i, word in enumerate(said) if word not in skipped]
-    spellings, spans = forms(name), []
+    spans = []
     longest = max(map(len, spellings), default=0)
     for start in range(len(kept)):
         run = ""
@@ -78,13 +114,13 @@ def _spans(said: list[str], name: str) -> list[set[int]]:
 
 @lru_cache(maxsize=4096)
 def _spellings(name: str) -> frozenset[str]:
-    return frozenset("".join(words(form)) for form in written_forms(" ".join(words(name)))) - {""}
+    return frozenset(spelling(form) for form in written_forms(" ".join(words(spoken(name))))) - {""}
 
 
 @cache
 def _alias_groups() -> dict[str, list[str]]:
     groups = [[name, *others] for name, others in asset("names")["aliases"].items()]
-    return {"".join(words(name)): group for group in groups for name in group}
+    return {spelling(name): group for group in groups for name in group}
 
 
 @cache

@@ -8,7 +8,8 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from space_demo.concepts import Concepts
+from space_demo.concepts import Concepts, Domain, domain_of
+from space_demo.erase import notes
 from space_demo.erase.settings import Settings
 from space_demo.errors import SpaceError
 from space_demo.names import mentions, same_name
@@ -42,6 +43,7 @@ class Selection:
     far: list[str]  # concepts that have nothing near them in the pool
     drawn: bool  # whether the pictures are largely drawings
     unticked: tuple[str, ...] = ()
+    unknown: tuple[str, ...] = ()  # concepts that seem to be no word at all
 
     def without(self, digests: Collection[str]) -> "Selection":
         """The same selection with some pictures unticked. They take no part at all."""
@@ -69,18 +71,41 @@ class Selection:
         return self.index.embeddings[[rows[picture] for picture in self.pictures]]
 
     @property
+    def understood(self) -> dict[str, str]:
+        """The concepts that were typed with a slip or in another language, each with the English name meant."""
+        return self.concepts.meanings
+
+    def meaning(self, concept: str) -> str:
+        """The English name to erase for a concept, and to look up its relatives by."""
+        return self.concepts.meaning(concept)
+
+    @property
+    def unserved(self) -> Domain | None:
+        """The domain of a concept, such as Artists, if it needs a special pool and this is not one."""
+        labels = {picture.label for picture in self.index.pictures}
+        for concept in self.concepts.erase:
+            domain = domain_of([self.meaning(concept)])
+            remote = self.drawn or concept in self.far
+            if domain and domain.needs and remote and labels.isdisjoint([*domain.targets, *domain.keep]):
+                return domain
+        return None
+
+    @property
+    def warnings(self) -> list[str]:
+        """The notes that deserve attention before the run."""
+        return [*notes.warnings(self)]
+
+    @property
     def notes(self) -> list[str]:
-        notes = [f"Left out as showing “{c}”: {len(found)}." for c, found in self.left_out.items()]
-        notes += [f"This pool has nothing near “{c}”, so its look-alikes are less protected." for c in self.far]
-        skipped = self.index.skipped
-        notes += [f"Skipped: {message}" for message in skipped[:10]]
-        return notes + [f"Skipped {len(skipped) - 10} more unreadable files."] * (len(skipped) > 10)
+        """All there is to say, the warnings first."""
+        return [*notes.warnings(self), *notes.remarks(self)]
 
 
 def tpas(retriever: Retriever, index: Index, concepts: Concepts, settings: Settings) -> Selection:
     pictures = index.pictures
-    similarity = index.embeddings @ retriever.embed_names(concepts.erase).T  # [pictures, concepts]
-    shown = _shows(retriever, index, concepts, similarity)
+    meant = [concepts.meaning(concept) for concept in concepts.erase]
+    similarity = index.embeddings @ retriever.embed_names(meant).T  # [pictures, concepts]
+    shown = _shows(retriever, index, concepts)
     barred = {pictures[i].digest for i in shown.any(1).nonzero()[:, 0].tolist()}  # copies under other labels too
     allowed = torch.tensor([picture.digest not in barred for picture in pictures])
     if not allowed.any():
@@ -114,26 +139,52 @@ def tpas(retriever: Retriever, index: Index, concepts: Concepts, settings: Setti
     return replace(selection, spare=[pictures[i] for i in _varied(unused, pictures, 12, per_label=1)])
 
 
-def _shows(retriever: Retriever, index: Index, concepts: Concepts, similarity: Tensor) -> Tensor:
-    """[pictures, concepts]: which pictures seem to show which concept. In doubt, an unlabelled picture does."""
-    pictures, logits = index.pictures, retriever.logits(similarity)
+def _shows(retriever: Retriever, index: Index, concepts: Concepts) -> Tensor:
+    """[pictures, concepts]: which pictures seem to show which concept, or a kind of it."""
+    labellings = {picture.folders for picture in index.pictures}
     named = {
-        folders: [_names(folders, index.pool.subject, concept, concepts.keep) for concept in concepts.erase]
-        for folders in {picture.folders for picture in pictures}
+        folders: [_names(folders, index.pool.subject, concepts, concept) for concept in concepts.erase]
+        for folders in labellings
     }
-    by_label = torch.tensor([named[picture.folders] for picture in pictures])
-    generic = retriever.logits(index.embeddings @ retriever.embed_names(GENERIC).T).max(1, keepdim=True).values
-    by_look = (logits > SURE) | (logits > generic + OVER_GENERIC)
+    spared = {
+        folders: [bool(concepts.keep and folders) and concepts.spares(c, folders[-1]) for c in concepts.erase]
+        for folders in labellings
+    }
+    by_label = torch.tensor([named[picture.folders] for picture in index.pictures])
+    kept_kind = torch.tensor([spared[picture.folders] for picture in index.pictures])
+    return (by_label | _looks_like(retriever, index, concepts, by_label)) & ~kept_kind
+
+
+def _looks_like(retriever: Retriever, index: Index, concepts: Concepts, by_label: Tensor) -> Tensor:
+    """[pictures, concepts]: the retriever's opinion. In doubt, an unlabelled picture shows the concept."""
+    pictures = index.pictures
+
+    def best_fit(names: Sequence[str]) -> Tensor:
+        return retriever.logits(index.embeddings @ retriever.embed_names(names).T).amax(1)
+
+    fits = [best_fit([concepts.meaning(c), *concepts.kinds.get(c, ())]) for c in concepts.erase]
+    logits = torch.stack(fits, dim=1)
+    by_look = (logits > SURE) | (logits > best_fit(GENERIC)[:, None] + OVER_GENERIC)
+    for j, concept in enumerate(concepts.erase):
+        if kept_kinds := [name for name in concepts.keep if concepts.spares(concept, name)]:
+            by_look[:, j] &= logits[:, j] > best_fit(kept_kinds)
 
     # A label is believed unless the picture fits the concept clearly better, as under a synonym or a wrong label.
     doubted = [i for i in (by_look & ~by_label).any(1).nonzero()[:, 0].tolist() if pictures[i].label]
     own = (index.embeddings[doubted] * retriever.embed_names([str(pictures[i].label) for i in doubted])).sum(1)
     by_look[doubted] &= logits[doubted] > retriever.logits(own)[:, None] + OVER_LABEL
-    return by_label | by_look
+    return by_look
 
 
-def _names(folders: Sequence[str], subject: str, concept: str, keep: Sequence[str]) -> bool:
-    return any(mentions(folder, concept, keep) for folder in folders) if folders else same_name(subject, concept)
+def _names(folders: Sequence[str], subject: str, concepts: Concepts, concept: str) -> bool:
+    """Whether a picture's folders, or with none the pool's own name, say that it shows the concept."""
+    names = {concept, concepts.meaning(concept)}
+    if not folders:
+        return any(same_name(subject, name) for name in names) or concepts.takes(concept, subject)
+    return any(
+        concepts.takes(concept, folder) or any(mentions(folder, name, concepts.keep) for name in names)
+        for folder in folders
+    )
 
 
 def _varied(order: Iterable[int], pictures: Sequence[Picture], count: int, per_label: int = PER_LABEL) -> list[int]:

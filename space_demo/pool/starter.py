@@ -1,6 +1,7 @@
 """The built-in pool and example photos, made from files that our dependencies ship."""
 
 import random
+from functools import cache
 from importlib.metadata import distribution
 from pathlib import Path
 
@@ -20,15 +21,20 @@ def shipped(package: str, path: str) -> Path:
 
 
 def starter_pool() -> Pool:
-    recipe = asset("starter")
-    folder = cache_root() / "pools" / f"starter-{fingerprint(recipe['drawings'], recipe['photos'], SIDE)[:8]}"
+    folder = cache_root() / "pools" / _edition()
     if not folder.is_dir():
         with whole(folder) as draft:
             for number, (label, image) in enumerate(_drawings() + _crops()):
                 (draft / label).mkdir(parents=True, exist_ok=True)
                 image.save(draft / label / f"{number:03}.jpg", quality=92)
-            (draft / CREDITS_FILE).write_text(recipe["credits"], encoding="utf-8")
+            (draft / CREDITS_FILE).write_text(asset("starter")["credits"], encoding="utf-8")
     return read_folder(folder, "starter")
+
+
+def starter_key(picture: Picture) -> str:
+    """What a starter picture shows, whichever Pillow encoded it. Empty for any other picture."""
+    inside = picture.path.parent.parent == cache_root() / "pools" / _edition()
+    return f"{_edition()}/{picture.path.name}" if inside else ""
 
 
 def starter_photos() -> list[Picture]:
@@ -39,6 +45,13 @@ def starter_photos() -> list[Picture]:
 def example_photos() -> list[Picture]:
     """Photos to try an erasure on. None of them is in the pool."""
     return [Picture.at(shipped(*place), label, (label,)) for label, place in asset("starter")["examples"].items()]
+
+
+@cache
+def _edition() -> str:
+    """The name of the pool's folder, which changes with its recipe."""
+    recipe = asset("starter")
+    return f"starter-{fingerprint(recipe['drawings'], recipe['photos'], SIDE)[:8]}"
 
 
 def _drawings() -> list[tuple[str, Image.Image]]:
