@@ -44,6 +44,7 @@ def remarks(selection: "Selection") -> Iterator[str]:
         yield f"Left out as showing “{concept}”: {len(pictures)}."
     for concept in selection.far:
         yield f"This pool has nothing near “{concept}”, so its look-alikes are less protected."
+    yield from selection.index.pool.notes
     skipped = selection.index.skipped
     yield from (f"Skipped: {message}" for message in skipped[:MOST_SKIPPED_NAMED])
     if len(skipped) > MOST_SKIPPED_NAMED:
