@@ -1,5 +1,6 @@
 """Set up a private environment in .venv, then open the app or, given "test", run every check."""
 
+import os
 import subprocess
 import sys
 import venv
@@ -9,9 +10,24 @@ ROOT = Path(__file__).resolve().parent
 PYTHON = ROOT / ".venv" / ("Scripts/python.exe" if sys.platform == "win32" else "bin/python")
 
 
+def call(*args: str) -> int:
+    return subprocess.call([PYTHON, *args], cwd=ROOT)
+
+
 def python(*args: str) -> None:
-    if code := subprocess.call([PYTHON, *args], cwd=ROOT):
+    if code := call(*args):
         sys.exit(code)
+
+
+def install_torch(build: str) -> None:
+    """PyPI has one build a system: 5 GB of CUDA on Linux, and no CUDA on Windows. uv finds the right one."""
+    python("-m", "pip", "install", "--quiet", "uv>=0.8")
+    requirements = (ROOT / "requirements.txt").read_text("utf-8").split()
+    wanted = [line for line in requirements if line.startswith("torch")]
+    if code := call("-m", "uv", "pip", "install", "--python", str(PYTHON), f"--torch-backend={build}", *wanted):
+        if build != "auto":
+            sys.exit(code)
+        print("PyTorch's own builds could not be had, so pip's will do.", file=sys.stderr)
 
 
 def set_up(package: str) -> None:
@@ -21,6 +37,8 @@ def set_up(package: str) -> None:
     if not PYTHON.exists():
         venv.create(ROOT / ".venv", with_pip=True)
     if not stamp.exists() or stamp.read_bytes() != wanted:
+        if (build := os.environ.get("SPACE_TORCH") or "auto") != "pip":
+            install_torch(build)
         python("-m", "pip", "install", "--editable", package)
         stamp.write_bytes(wanted)
 
