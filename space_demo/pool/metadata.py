@@ -6,10 +6,10 @@ from collections import defaultdict
 from collections.abc import Collection
 from pathlib import Path, PurePosixPath
 
-from space_demo.concepts import tidy
 from space_demo.errors import SpaceError
 from space_demo.names import words
 from space_demo.pool.labels import label_of
+from space_demo.typed import tidy
 
 METADATA_FILE = "metadata.csv"
 _FILE_COLUMNS = ("filename", "file", "filepath", "imagepath", "path", "image", "imageid")
