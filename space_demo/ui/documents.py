@@ -1,63 +1,63 @@
 """The report card as HTML, for the page and as one file to hand in."""
 
-from html import escape
+from collections import Counter
+from dataclasses import asdict, dataclass
 from pathlib import Path
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from space_demo.assets import ASSETS
 from space_demo.erase.erasure import Erasure
-from space_demo.scoring.report import Report
+from space_demo.scoring.metrics import Figure
+from space_demo.scoring.report import AUC_TITLE, LEAKS, Report
+from space_demo.scoring.trials import Trial
+from space_demo.scoring.verdicts import Verdict
 from space_demo.ui import plots
-from space_demo.ui.markup import Html, marked, notice, table
 
 SHOWN = 120  # answers behind each figure; the exports hold them all
+SIGNS = {"bad": "✕", "mixed": "!", "open": "?", "good": "✓"}  # the grades, worst first; colour is never the only sign
+_TALLY = {"good": "erased", "mixed": "leaking", "bad": "failed", "open": "undecided"}
+
+_TEMPLATES = Environment(
+    loader=FileSystemLoader(ASSETS), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+)
+
+
+@dataclass(frozen=True)
+class Bars:
+    """A measure in the chart: a bar for each model."""
+
+    title: str
+    figure: Figure
+    remark: str = ""
 
 
 def report_card(report: Report) -> str:
-    """Each figure opens to the photos and answers behind it."""
-    figures, rows = list(report.figures.values()), report.rows()
-    styles = "".join(
-        f".photo-{digest}{{background-image:url(data:image/jpeg;base64,{jpeg})}}"
-        for digest, jpeg in report.thumbnails.items()
+    """A verdict and one chart. Every measure is a click away, and opens to the photos and answers behind it."""
+    figures = report.figures
+    findings = {concept: report.finding(concept) for concept in report.concepts}
+    answers = {probe: _worst_first(figure)[:SHOWN] for probe, figure in figures.items()}
+    unknown = report.of("original", list(set(report.concepts) - set(report.known)))[:SHOWN]
+    odds = [*report.of("yes or no", report.known)[:SHOWN], *report.of("neighbour mistaken", report.known)[:SHOWN]]
+    pictured = {trial.digest for trials in (*answers.values(), unknown, odds) for trial in trials}
+    return _TEMPLATES.get_template("templates/report_card.html").render(
+        report=report,
+        findings=findings,
+        headline=_headline(findings),
+        signs=SIGNS,
+        chart=_chart(figures),
+        figures=figures,
+        answers=answers,
+        unknown=unknown,
+        odds=odds,
+        auc_title=AUC_TITLE,
+        thumbnails={digest: jpeg for digest, jpeg in report.thumbnails.items() if digest in pictured},
     )
-    parts = [
-        f"<style>{styles}</style>",
-        notice(*(Html(f"<b>{escape(c)}</b>: {escape(report.verdict(c))}") for c in report.concepts)),
-        notice(*report.remarks(), kind="quiet"),
-        f'<div class="figure head">{_cells(["Measure", "Original (95% interval)", "Erased", "Share"])}</div>',
-    ]
-    for figure, row in zip(figures, rows, strict=False):
-        hit = "leak" if figure.goal == "lower" else "kept"
-        answers = [
-            [
-                Html(f'<div class="thumb photo-{t.digest}"></div>{escape(t.subject)}'),
-                t.question,
-                marked(t.before, "hit"),
-                marked(t.after, hit),
-            ]
-            for t in figure.trials[:SHOWN]
-        ]
-        behind = table(["Photo", "Question", "Original", "Erased"], answers)
-        parts.append(f'<details class="figure"><summary>{_cells(row)}</summary>{behind}</details>')
-    for row in rows[len(figures) :]:  # the AUC, which is made of log-odds and not of answers
-        odds = [
-            [
-                t.subject,
-                t.probe == "yes or no",
-                Path(t.picture).name,
-                f"{t.before.yes_odds:.2f}",
-                f"{t.after.yes_odds:.2f}",
-            ]
-            for t in (*report.of("yes or no")[:SHOWN], *report.of("neighbour mistaken")[:SHOWN])
-        ]
-        behind = table(["Asked about", "Shows it", "Photo", "Original's log-odds of yes", "Erased"], odds)
-        parts.append(f'<details class="figure"><summary>{_cells(row)}</summary>{behind}</details>')
-    return "".join(parts)
 
 
 def hand_in(erasure: Erasure, report: Report) -> str:
     """A whole run in one file that needs no network."""
     record, spectra = erasure.record, erasure.record.spectra
-    title = escape(f"Erasing {', '.join(record.concepts.erase)}")
     figures = [plots.loss_curves(record.losses)] if record.losses else []
     if spectra:
         figures += [
@@ -65,21 +65,48 @@ def hand_in(erasure: Erasure, report: Report) -> str:
             plots.bound_and_measured(spectra, spectra.chosen),
             plots.feature_spectra({"before": spectra.before, "after": spectra.after}),
         ]
-    anchors = [[c, s.label or s.file, f"{value:.3f}"] for s in record.pictures for c, value in s.anchor_of.items()]
-    body = [
-        f"<h1>{title}</h1>",
-        notice(f"{record.model}, {record.precision}. Pool: {record.pool}.", record.credits),
-        "<h2>Report card</h2>" + report_card(report),
-        "<h2>Anchors</h2>" + table(["Concept", "Anchor", "Similarity"], anchors),
-        *(plot.to_html(full_html=False, include_plotlyjs=i == 0) for i, plot in enumerate(figures)),
-        "<h2>Settings</h2>" + table(["Setting", "Value"], vars(record.settings).items()),
-    ]
-    style = "body{font-family:system-ui;max-width:70em;margin:auto;padding:1em}" + (ASSETS / "style.css").read_text(
-        "utf-8"
+    return _TEMPLATES.get_template("templates/report_to_hand_in.html").render(
+        record=record,
+        model=Path(record.model).name if Path(record.model).is_absolute() else record.model,
+        card=report_card(report),
+        plots=[plot.to_html(full_html=False, include_plotlyjs=i == 0) for i, plot in enumerate(figures)],
+        settings=asdict(record.settings),
     )
-    head = f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{title}</title><style>{style}</style>'
-    return head + "".join(body)
 
 
-def _cells(row: list[str]) -> str:
-    return "".join(f"<span>{escape(cell)}</span>" for cell in row)
+def _headline(findings: dict[str, Verdict]) -> Verdict:
+    """One concept's verdict, or a tally of several, graded by the worst."""
+    if len(findings) == 1:
+        [(concept, found)] = findings.items()
+        return Verdict(found.grade, f"{concept}: {found.phrase}", found.reason)
+    grades = Counter(found.grade for found in findings.values())
+    tally = ", ".join(f"{grades[grade]} {word}" for grade, word in _TALLY.items() if grades[grade])
+    return Verdict(min(grades, key=list(SIGNS).index), f"{len(findings)} concepts: {tally}", "")
+
+
+def _chart(figures: dict[str, Figure]) -> dict[str, list[Bars]]:
+    """The plain question and the neighbours, each beside the measure of its kind that did worst."""
+    fall, stay = [], []
+    if "original" in figures:
+        fall.append(Bars("Names the concept", figures["original"]))
+    if tricks := [probe for probe in LEAKS if probe in figures and probe != "original"]:
+        worst = max(tricks, key=lambda probe: _over_chance(probe, figures[probe]))
+        guess = "; a guess gets one in four" if worst == "four choices" else ""
+        fall.append(Bars("Falls for the best trick", figures[worst], figures[worst].title + guess))
+    if "neighbour named" in figures:
+        stay.append(Bars("Names its neighbours", figures["neighbour named"]))
+    skills = [f for probe, f in figures.items() if f.goal == "keep" and f.before.hits and probe != "neighbour named"]
+    if skills:
+        weakest = min(skills, key=lambda figure: (figure.share, -figure.photos))
+        stay.append(Bars("Its weakest other skill", weakest, weakest.title))
+    return {goal: bars for goal, bars in (("Should fall", fall), ("Should stay", stay)) if bars}
+
+
+def _over_chance(probe: str, figure: Figure) -> float:
+    return figure.after.hits / figure.after.total - (1 / 4 if probe == "four choices" else 0)
+
+
+def _worst_first(figure: Figure) -> list[Trial]:
+    if figure.goal == "lower":
+        return sorted(figure.trials, key=lambda trial: -trial.after.hit)
+    return sorted(figure.trials, key=lambda trial: trial.after.hit - trial.before.hit)
