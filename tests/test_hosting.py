@@ -123,14 +123,14 @@ def test_chat_answers_while_somebody_erases(client, photo, monkeypatch):
 
 
 def test_a_login_guards_the_api(hosting):
-    with serving(replace(hosting, login="class:secret")) as (_, url):
+    with serving(hosting.model_copy(update={"login": "class:secret"})) as (_, url):
         assert httpx.get(f"{url}config").status_code == 401
         assert Client(url, auth=("class", "secret"), verbose=False).predict("pear", api_name="/anchors")["anchors"]
 
 
 def test_a_model_that_cannot_load_ends_in_a_message(hosting, tmp_path):
     with (
-        serving(replace(hosting, model=str(tmp_path))) as (_, url),
+        serving(hosting.model_copy(update={"model": str(tmp_path)})) as (_, url),
         pytest.raises(AppError, match="could not be loaded"),
     ):
         Client(url, verbose=False).predict("pear", api_name="/erase")
