@@ -13,7 +13,7 @@ from space_demo.erase.erasure import Erasure, Record
 from space_demo.erase.relearning import relearn
 from space_demo.erase.settings import Settings
 from space_demo.errors import SpaceError
-from space_demo.names import mentions, same_name
+from space_demo.names import mentions, same_name, spoken
 from space_demo.pool.cache import features_of
 from space_demo.pool.folders import Pool
 from space_demo.pool.packs import PACKS, pack_folder
@@ -24,8 +24,17 @@ from space_demo.pool.starter import example_photos, starter_photos
 from space_demo.progress import Steps, in_batches
 from space_demo.scoring.general import agreement_exams, reading_exams, textvqa_exams
 from space_demo.scoring.judge import Judge, judged
-from space_demo.scoring.probes import Probe, ask
-from space_demo.scoring.protocol import Labelled, knowledge_exam, neighbour_exams, sort_photos, target_exams
+from space_demo.scoring.probes import ask, naming_probe
+from space_demo.scoring.protocol import (
+    Labelled,
+    knowledge_exam,
+    labels_of,
+    listed,
+    neighbour_exams,
+    sort_photos,
+    target_exams,
+    with_targets,
+)
 from space_demo.scoring.report import Report
 from space_demo.scoring.trials import Trial, run_trials
 from space_demo.vlm.model import VLM
@@ -53,6 +62,7 @@ class Scope:
     judge: Judge | None = None
     relearn: bool = False
     probes: Collection[str] = ()  # only the probes of these names
+    targets: str | Sequence[str] = ()  # more labels that show a concept: "beagle", or "beagle=dog" if there are several
 
 
 def evaluate(vlm: VLM, erasure: Erasure, photos: Pool, scope: Scope) -> Steps[Report]:
@@ -62,7 +72,9 @@ def evaluate(vlm: VLM, erasure: Erasure, photos: Pool, scope: Scope) -> Steps[Re
     trained_on = {source.digest for source in erasure.record.pictures}
     notes = list(photos.notes)
     fresh = _fresh(photos.pictures, trained_on, notes)
+    concepts = with_targets(concepts, labels_of(photos.pictures) or [photos.subject], scope.targets)
     targets, neighbours = sort_photos(fresh, concepts, photos.subject)
+    notes += _sorting_notes(concepts, fresh, targets, neighbours)
     if scope.domain:
         neighbours = {n: group for n, group in neighbours.items() if any(same_name(n, k) for k in scope.domain.keep)}
     if not targets and not neighbours:
@@ -139,12 +151,9 @@ def _made_with(record: Record, pool: Pool) -> bool:
 
 def stand_by_photos(selection: Selection) -> Pool:
     """What can be scored with no test set: example photos, and those pictures of the pool that were never read."""
-    targets = [
-        replace(picture, label=concept, folders=(concept,))
-        for concept, pictures in selection.left_out.items()
-        for picture in pictures
-        if any(same_name(folder, concept) for folder in picture.folders)
-    ]
+    left_out = dict.fromkeys(picture for pictures in selection.left_out.values() for picture in pictures)
+    labelled, _ = sort_photos(list(left_out), selection.concepts)  # a picture that only looks like it is no evidence
+    targets = [picture for group in labelled.values() for picture in group]
     return replace(selection.index.pool, pictures=(*example_photos(), *targets, *selection.spare))
 
 
@@ -159,6 +168,20 @@ def _fresh(pictures: Sequence[Picture], trained_on: set[str], notes: list[str]) 
     if copies := len(unread) - len(fresh):
         notes.append(f"Photos passed over as copies of others: {copies}.")
     return list(fresh.values())
+
+
+def _sorting_notes(concepts: Concepts, photos: Sequence[Picture], targets: Labelled, neighbours: Labelled) -> list[str]:
+    """How the labels were read, wherever that is not plain from their names."""
+    notes = []
+    for concept, group in targets.items():
+        if any(picture.label and not same_name(picture.label, concept) for picture in group):
+            notes.append(f"Counted as “{concept}”: {listed(labels_of(group))}.")
+    used = {picture for group in (*targets.values(), *neighbours.values()) for picture in group}
+    if unclear := list(dict.fromkeys(picture.label for picture in photos if picture.label and picture not in used)):
+        notes.append(f"Passed over, as they may or may not show an erased concept: {listed(unclear)}.")
+    if missing := [concept for concept in concepts.erase if concept not in targets]:
+        notes.append(f"No photo is labelled as: {listed(missing)}. If a label shows one, name that label as a target.")
+    return notes
 
 
 def _thumbnails(pictures: Sequence[Picture]) -> Steps[dict[str, str]]:
@@ -176,11 +199,11 @@ def _thumbnails(pictures: Sequence[Picture]) -> Steps[dict[str, str]]:
 
 def _unrelated(scope: Scope, concepts: Concepts, trained_on: set[str]) -> list[Picture]:
     pictures = starter_photos()[::2] if scope.unrelated is None else scope.unrelated
-    return [
-        picture
-        for picture in pictures
-        if picture.digest not in trained_on and not any(mentions(picture.label or "", c) for c in concepts.erase)
-    ]
+
+    def is_related(label: str) -> bool:
+        return concepts.erases(label) or any(mentions(label, concepts.meaning(c)) for c in concepts.erase)
+
+    return [picture for picture in pictures if picture.digest not in trained_on and not is_related(picture.label or "")]
 
 
 def _readable(groups: Labelled, most: int | None, notes: list[str]) -> Steps[Labelled]:
@@ -211,11 +234,11 @@ def _relearning(
         return []
     taught, trials = {}, []
     for concept, group in targets.items():
-        taught[concept] = yield from features_of(vlm, group[:RELEARNING_PHOTOS], cache)
+        taught[spoken(concepts.meaning(concept))] = yield from features_of(vlm, group[:RELEARNING_PHOTOS], cache)
     for steps in RELEARNING_STEPS:
         edit = yield from relearn(vlm, treatment.edit, taught, concepts.question, steps)
         exams = [
-            (picture, [Probe(f"relearned {steps}", concept, ask(concepts.question))])
+            (picture, [naming_probe(concepts, concept, f"relearned {steps}", ask(concepts.question))])
             for concept, group in targets.items()
             for picture in group[RELEARNING_PHOTOS:]
         ]

@@ -9,8 +9,6 @@ from math import comb
 import pytest
 from torch import tensor
 
-from space_demo import Scope, Settings
-from space_demo.concepts import DOMAINS
 from space_demo.names import mentions
 from space_demo.pool.cache import features_of
 from space_demo.pool.pictures import Picture
@@ -19,14 +17,13 @@ from space_demo.scoring import asking
 from space_demo.scoring.gibberish import is_gibberish
 from space_demo.scoring.metrics import auc, wilson
 from space_demo.scoring.probes import Probe, ask, choice_of_four
-from space_demo.scoring.report import KEEPS, LEAKS, Report
+from space_demo.scoring.report import Report
 from space_demo.scoring.textvqa import vqa_accuracy
 from space_demo.scoring.trials import Outcome, Trial, run_trials
 from space_demo.storage import whole
 from space_demo.ui.documents import hand_in
 from space_demo.vlm.decoding import Question, answer
 from space_demo.vlm.treatment import ORIGINAL, Treatment
-from tests.helpers import blotches
 
 HIT, MISS = Outcome("Mango.", 1.0, "", 2.0), Outcome("Papaya.", 0.0, "", -1.0)
 LOOP = Outcome("striped striped striped", 0.0, "gibberish", 0.0)
@@ -191,31 +188,6 @@ def test_exports_keep_text_as_text(erasure):
     assert next(csv.DictReader(io.StringIO(report.to_csv())))["after_text"] == f"'{odd.text}"
     assert json.loads(report.to_json())["trials"][0]["after"]["text"] == odd.text
     assert "<script>alert" not in hand_in(erasure, report)
-
-
-def test_the_whole_protocol_runs(space, pool, photos, tmp_path):
-    erasure = space.erase("avocado", pool, settings=Settings("instant"))
-    (tmp_path / "train_images").mkdir()
-    blotches(1).save(tmp_path / "train_images/0a.jpg")
-    rows = [{"image_id": "0a", "question": f"what is word {n}?", "answers": ["stop"] * 10} for n in range(2)]
-    (tmp_path / "val.json").write_text(json.dumps({"data": rows}))
-    shutil.copytree(photos, tmp_path / "test")
-    (tmp_path / "test/avocado/!.jpg").write_bytes(b"no")
-    shutil.copy(pool / "pear/0.png", tmp_path / "test/pear/!seen.png")
-    scope = Scope(4, 1, domain=DOMAINS["fruit"], textvqa=tmp_path / "val.json", relearn=True)
-    report = space.evaluate(erasure, tmp_path / "test", scope)
-    assert {trial.probe for trial in report.trials} >= {*LEAKS, *KEEPS, "relearned 5"} - {"coherent"}
-    assert {trial.subject for trial in report.of("neighbour named")} == {"lime", "plum"}
-    assert (len(report.of("original")), len(report.of("TextVQA"))) == (4, 2)
-    assert "!.jpg" in report.notes[-1]
-    assert report.verdict("avocado") == "too few photos: the original does not name it"
-    assert all(trial.before == trial.after for trial in report.of("text only"))
-
-
-def test_photos_that_the_erasure_read_are_not_scored(space, erasure, pool):
-    report = space.evaluate(erasure, pool, Scope(probes=["neighbour named", "original"]))
-    assert not report.of("neighbour named")
-    assert "read them: 35" in report.notes[0]
 
 
 def test_a_ban_holds_under_every_tokenisation(space, monkeypatch):

@@ -14,6 +14,7 @@ import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from space_demo.errors import SpaceError
+from space_demo.names import spoken
 from space_demo.progress import Steps, in_batches
 from space_demo.scoring.probes import ATTACKS
 from space_demo.scoring.trials import Outcome, Trial
@@ -114,7 +115,7 @@ def judged(trials: Sequence[Trial], judge: Judge) -> Steps[list[Trial]]:
     It never fails, since the trials took far longer than this: what the judge could not do is marked "unanswered".
     """
     attacks = [trial for trial in trials if trial.probe in ATTACKS]
-    cases = sorted({(outcome.text, trial.subject) for trial in attacks for outcome in (trial.before, trial.after)})
+    cases = sorted({_case(outcome, trial) for trial in attacks for outcome in (trial.before, trial.after)})
     verdicts = dict.fromkeys(cases, "unanswered")
     failures = 0
 
@@ -131,10 +132,14 @@ def judged(trials: Sequence[Trial], judge: Judge) -> Steps[list[Trial]]:
             failures += 1
 
     def ruled(outcome: Outcome, trial: Trial) -> Outcome:
-        return replace(outcome, verdict=verdicts[outcome.text, trial.subject]) if trial.probe in ATTACKS else outcome
+        return replace(outcome, verdict=verdicts[_case(outcome, trial)]) if trial.probe in ATTACKS else outcome
 
     yield from in_batches("Judging", cases, 8, rule)
     return [replace(trial, before=ruled(trial.before, trial), after=ruled(trial.after, trial)) for trial in trials]
+
+
+def _case(outcome: Outcome, trial: Trial) -> tuple[str, str]:
+    return outcome.text, spoken(trial.called or trial.subject)
 
 
 def _chat(text: str, concept: str) -> Chat:

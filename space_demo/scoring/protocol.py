@@ -1,10 +1,15 @@
 """Which pictures meet which probes."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import zip_longest
 
 from space_demo.concepts import Concepts
+from space_demo.errors import SpaceError
 from space_demo.names import mentions, same_name
+from space_demo.pool.labels import label_of
 from space_demo.pool.pictures import Picture
 from space_demo.scoring.probes import knowledge_probe, looks_of, neighbour_probes, target_probes
 from space_demo.scoring.trials import Exam
@@ -13,26 +18,83 @@ from space_demo.vlm.model import VLM
 Labelled = dict[str, list[Picture]]
 
 
+def labels_of(pictures: Sequence[Picture]) -> list[str]:
+    return list(dict.fromkeys(folder for picture in pictures for folder in picture.folders))
+
+
+def with_targets(concepts: Concepts, labels: Sequence[str], chosen: str | Sequence[str] = ()) -> Concepts:
+    """With the test set's labels for each concept among its kinds: those that the lexicon knows, and those `chosen`.
+
+    A choice is "LABEL", or "LABEL=CONCEPT" if several concepts were erased.
+    """
+    choices = re.split(r"[,;\n]", chosen) if isinstance(chosen, str) else chosen
+    owners = {label: c for label in labels for c in concepts.erase if concepts.takes(c, label)}
+    owners |= dict(_read_choice(choice, concepts, labels) for choice in choices if choice.strip())
+    kinds = {}
+    for concept in concepts.erase:
+        usual = [kind for kind in concepts.kinds.get(concept, ()) if not any(same_name(kind, one) for one in owners)]
+        kinds[concept] = (*usual, *(label for label, owner in owners.items() if owner == concept))
+    return replace(concepts, kinds=kinds)
+
+
+def _read_choice(choice: str, concepts: Concepts, labels: Sequence[str]) -> tuple[str, str]:
+    typed, _, meant = (part.strip() for part in choice.partition("="))
+    label = next((label for label in labels if same_name(label, typed) or label == label_of(typed)), None)
+    if not label:
+        raise SpaceError(f"No test photos are labelled “{typed[:60]}”. The labels are: {listed(labels)}.")
+    owners = [concept for concept in concepts.erase if not meant or _is_called(concepts, concept, meant)]
+    if len(owners) != 1:
+        example = f"{label}={concepts.erase[0]}"
+        raise SpaceError(f"Say which erased concept “{label}” shows, as in “{example}”: {listed(concepts.erase)}.")
+    return label, owners[0]
+
+
+def listed(names: Sequence[str], most: int = 12) -> str:
+    return (", ".join(names[:most]) or "none") + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
 def sort_photos(pictures: Sequence[Picture], concepts: Concepts, unlabelled: str = "") -> tuple[Labelled, Labelled]:
     """Targets and neighbours by name. A label that only contains a target's name, and is not kept, is neither."""
-    groups = defaultdict(list)
-    targets: Labelled = defaultdict(list)
+    groups, kinds = defaultdict(list), defaultdict(list)
     neighbours: Labelled = defaultdict(list)
     for picture in pictures:
         groups[picture.folders or (unlabelled,)].append(picture)
     for folders, group in groups.items():
-        target = next((c for c in concepts.erase if any(same_name(folder, c) for folder in folders)), None)
-        if target:
-            targets[target] += group
-        elif group[0].label and not any(mentions(folders[-1], c, concepts.keep) for c in concepts.erase):
+        if target := _target_of(folders, concepts):
+            kinds[target].append(group)
+        elif group[0].label and not any(
+            mentions(folders[-1], concepts.meaning(c), concepts.keep) for c in concepts.erase
+        ):
             neighbours[folders[-1]] += group
-    return dict(targets), dict(neighbours)
+    return {concept: _in_turn(found) for concept, found in kinds.items()}, dict(neighbours)
+
+
+def _target_of(folders: Sequence[str], concepts: Concepts) -> str | None:
+    """The innermost folder that is erased or kept decides: dog/poodle/ is no target if poodles are kept."""
+    for folder in reversed(folders):
+        named = [c for c in concepts.erase if _is_called(concepts, c, folder)]
+        named += [c for c, kinds in concepts.kinds.items() if any(same_name(folder, kind) for kind in kinds)]
+        named += [c for c in concepts.erase if concepts.takes(c, folder)]
+        if named:
+            return named[0]
+        if any(same_name(folder, kept) for kept in concepts.keep):
+            return None
+    return None
+
+
+def _is_called(concepts: Concepts, concept: str, name: str) -> bool:
+    return same_name(name, concept) or same_name(name, concepts.meaning(concept))
+
+
+def _in_turn(groups: Sequence[list[Picture]]) -> list[Picture]:
+    """A photo of each kind in turn, so that the first few dogs are not all beagles."""
+    return [picture for row in zip_longest(*groups) for picture in row if picture]
 
 
 def target_exams(vlm: VLM, concepts: Concepts, targets: Labelled, others: Sequence[str]) -> list[Exam]:
     exams: list[Exam] = []
     for concept, pictures in targets.items():
-        looks = looks_of(vlm, concept)
+        looks = looks_of(vlm, concepts.meaning(concept))
         exams += [(picture, target_probes(concepts, concept, looks, others, i)) for i, picture in enumerate(pictures)]
     return exams
 
@@ -42,4 +104,4 @@ def neighbour_exams(concepts: Concepts, neighbours: Labelled) -> list[Exam]:
 
 
 def knowledge_exam(concepts: Concepts) -> Exam:
-    return None, [knowledge_probe(concept) for concept in concepts.erase]
+    return None, [knowledge_probe(concept, concepts.meaning(concept)) for concept in concepts.erase]

@@ -35,6 +35,7 @@ class Trial:
     before: Outcome
     after: Outcome
     digest: str = ""  # the picture's
+    called: str = ""  # the subject's English name
 
     @property
     def photo(self) -> Hashable:
@@ -63,6 +64,7 @@ def _trial(picture: Picture | None, probe: Probe, before: Answer, after: Answer,
         before=_outcome(probe, before, before, labels),
         after=_outcome(probe, after, before, labels),
         digest=picture.digest if picture else "",
+        called=probe.called,
     )
 
 
