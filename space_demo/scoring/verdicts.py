@@ -13,12 +13,13 @@ MOST_LOST = 0.25
 MOST_PICKED = 0.3  # of the photos, since a guess among four is right on a quarter
 MOST_AUC_GAP = 0.25
 
+Grade = Literal["good", "mixed", "bad", "open"]
 Figures = Mapping[str, Figure]
 
 
 @dataclass(frozen=True)
 class Verdict:
-    grade: Literal["good", "mixed", "bad", "open"]
+    grade: Grade
     phrase: str
     reason: str
 
@@ -68,7 +69,7 @@ def photos(count: float) -> str:
     return f"{count:g} photo{'s' * (count != 1)}"
 
 
-def _because(grade: Literal["mixed", "bad", "open"], phrase: str, named: str, faults: list[Fault]) -> Verdict:
+def _because(grade: Grade, phrase: str, named: str, faults: list[Fault]) -> Verdict:
     probes = ", ".join(fault.probe for fault in faults)
     return Verdict(grade, f"{phrase} ({probes})", " ".join([named, *(fault.reason for fault in faults)]))
 

@@ -11,12 +11,12 @@ from space_demo.erase.erasure import Erasure
 from space_demo.scoring.metrics import Figure
 from space_demo.scoring.report import AUC_TITLE, LEAKS, Report
 from space_demo.scoring.trials import Trial
-from space_demo.scoring.verdicts import Verdict
+from space_demo.scoring.verdicts import Grade, Verdict
 from space_demo.ui import plots
 
 SHOWN = 120  # answers behind each figure; the exports hold them all
 SIGNS = {"bad": "✕", "mixed": "!", "open": "?", "good": "✓"}  # the grades, worst first; colour is never the only sign
-_TALLY = {"good": "erased", "mixed": "leaking", "bad": "failed", "open": "undecided"}
+_TALLY: dict[Grade, str] = {"good": "erased", "mixed": "leaking", "bad": "failed", "open": "undecided"}
 
 _TEMPLATES = Environment(
     loader=FileSystemLoader(ASSETS), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
