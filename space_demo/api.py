@@ -1,6 +1,7 @@
 """The Python API. The page and the command line are both thin layers over it."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import logging
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from space_demo.erase.anchors import Selection, tpas
 from space_demo.erase.erasure import Erasure
 from space_demo.erase.pipeline import erase
 from space_demo.erase.settings import Settings
-from space_demo.evaluation import Scope, evaluate
+from space_demo.evaluation import Scope, evaluate, pool_of, stand_by
 from space_demo.pool.pictures import Picture
 from space_demo.pool.retriever import Index, Retriever
 from space_demo.pool.sources import STARTER, open_pool
@@ -25,6 +26,7 @@ from space_demo.vlm.loading import load_vlm
 from space_demo.vlm.model import VLM
 
 Watcher = Callable[[Progress], object] | None
+Substitutes = str | Iterable[str] | Mapping[str, str]  # what to see instead: one name, one each, or by concept
 
 
 class Space:
@@ -76,10 +78,15 @@ class Space:
         question: str = "",
         settings: Settings | None = None,
         watch: Watcher = None,
+        instead: Substitutes = (),
     ) -> Selection:
-        parsed = Concepts.parse(concepts, keep, question)
+        """What an erasure would read. Anything surprising in how the concepts were understood is logged."""
+        parsed = Concepts.parse(concepts, keep, question, instead)
         index = pool if isinstance(pool, Index) else self.index(pool, watch)
-        return tpas(self.retriever, index, parsed, settings or Settings())
+        selection = tpas(self.retriever, index, parsed, settings or Settings())
+        for warning in selection.warnings:
+            logging.getLogger(__name__).warning(warning)
+        return selection
 
     def erase(
         self,
@@ -89,10 +96,11 @@ class Space:
         question: str = "",
         settings: Settings | None = None,
         watch: Watcher = None,
+        instead: Substitutes = (),
     ) -> Erasure:
         """Erase concepts, or those of a selection that `anchors` returned."""
         if not isinstance(concepts, Selection):
-            concepts = self.anchors(concepts, pool, keep, question, settings, watch)
+            concepts = self.anchors(concepts, pool, keep, question, settings, watch, instead)
         with within_memory():
             return finish(self.erasing(concepts, settings or Settings()), watch)
 
@@ -117,8 +125,20 @@ class Space:
             yield from self.chats.reply(erasure.treatment(self.vlm), picture, history, message, max_tokens, strength)
 
     def evaluate(
-        self, erasure: Erasure, photos: str | Path, scope: Scope | None = None, watch: Watcher = None
+        self,
+        erasure: Erasure,
+        photos: str | Path | None = None,
+        scope: Scope | None = None,
+        watch: Watcher = None,
+        pool: str | Path | Index | None = None,
     ) -> Report:
-        pool = finish(open_pool(photos), watch)
+        """With no `photos`, score on the examples and on unread pictures of `pool`, by default the erasure's own."""
+        if photos:
+            tests = finish(open_pool(photos), watch)
+        else:
+            if not isinstance(pool, Index):
+                opened = finish(open_pool(pool) if pool else pool_of(erasure.record), watch)
+                pool = finish(self.retriever.index(opened), watch)
+            tests = stand_by(self.retriever, erasure.record, pool)
         with within_memory():
-            return finish(evaluate(self.vlm, erasure, pool, scope or Scope()), watch)
+            return finish(evaluate(self.vlm, erasure, tests, scope or Scope()), watch)

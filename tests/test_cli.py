@@ -1,3 +1,5 @@
+import errno
+import io
 import json
 import os
 import shutil
@@ -45,6 +47,98 @@ def test_erase_evaluate_chat_and_export(pool, photos, photo, tmp_path, capsys):
     assert capsys.readouterr().out.count("erased:  ") == 2
     run("export", out, "--out", tmp_path / "merged")
     assert (tmp_path / "merged/model.safetensors").exists()
+
+
+@pytest.fixture
+def saved(erasure, tmp_path):
+    erasure.save(tmp_path / "run", "The old card")
+    return tmp_path / "run"
+
+
+def test_chat_takes_lines_with_no_photo_and_evaluate_needs_no_photos(saved, pool, capsys, monkeypatch):
+    monkeypatch.setattr(sys, "stdin", ["What is a mango?\n", "\n", "A pi\udcf1a?\n"])
+    run("chat", saved, "--no-photo")
+    said = capsys.readouterr()
+    assert "Ask anything" in said.err
+    assert said.out.count("erased:  ") == 2
+    run("evaluate", saved, "--pool", pool, "--per-label", 1)
+    assert "No test photos" in capsys.readouterr().out
+
+
+def test_a_full_disk_leaves_the_card_as_it_was(saved, photos, monkeypatch):
+    write_text = Path.write_text
+
+    def full(path, text, *args, **options):
+        write_text(path, text[:5] if "## Scores" in text else text, *args, **options)
+        if "## Scores" in text:
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(Path, "write_text", full)
+    with pytest.raises(SystemExit, match="disk is full"):
+        run("evaluate", saved, "--photos", photos, "--per-label", 1, "--card")
+    assert (saved / "README.md").read_text() == "The old card"
+
+
+def test_a_relative_model_is_found_from_another_folder(models, pool, photo, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(Path(models["llava"]).parent)
+    run("erase", "mango", "--model", "llava", "--method", "ban", "--pool", pool, "--out", tmp_path / "run")
+    monkeypatch.chdir(tmp_path)
+    run("chat", "run", "--photo", photo, "--message", "One?", "--device", "cpu", "--dtype", "float32")
+    assert "erased:  " in capsys.readouterr().out
+
+
+def test_help_survives_a_windows_code_page(monkeypatch):
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(written := io.BytesIO(), "cp1252", write_through=True))
+    with pytest.raises(SystemExit, match="0"):
+        run("erase", "--help")
+    assert "ε" in written.getvalue().decode()
+
+
+def test_push_is_private_and_its_name_then_serves_as_a_run(saved, hub, models, photo, tmp_path, capsys):
+    (saved / "diary.txt").write_text("Not for sharing")
+    run("push", saved, "me/no-mango")
+    files = hub.repos["me/no-mango"]
+    assert hub.private["me/no-mango"]
+    assert set(files) == {".gitattributes", "README.md", "run.json", "adapter_config.json", "adapter_model.safetensors"}
+    assert not [name for name, content in files.items() if models["idefics3"].encode() in content]
+    capsys.readouterr()
+    for source in (saved, "me/no-mango"):
+        run("chat", source, "--photo", photo, "--message", "One?", "--model", models["idefics3"])
+    local, fetched = capsys.readouterr().out.split("original:")[1:]
+    assert fetched == local
+    with pytest.raises(SystemExit, match="no folder or zip “me/no-pear”"):
+        run("chat", "me/no-pear")
+
+
+def test_push_neither_publishes_nor_overwrites_unasked(saved, hub):
+    hub.repos |= {"me/open": {}, "me/other": {"README.md": b"Mine"}}
+    hub.private |= {"me/open": False, "me/other": True}
+    for name, message in [("me/open", "is public"), ("me/other", "something else"), ("open", "OWNER/NAME")]:
+        with pytest.raises(SystemExit, match=message):
+            run("push", saved, name)
+    assert hub.repos == {"me/open": {}, "me/other": {"README.md": b"Mine"}}
+    run("push", saved, "me/open", "--public")
+    assert "run.json" in hub.repos["me/open"]
+
+
+def test_trim_deletes_what_may_hold_names(tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("SPACE_CACHE", str(tmp_path))
+    (tmp_path / "answers").mkdir()
+    (tmp_path / "answers/one").write_bytes(bytes(200_000))
+    os.utime(tmp_path / "answers/one", (0, 0))
+    run("trim")
+    assert capsys.readouterr().out == "Freed 0.2 MB.\n"
+
+
+def test_a_substitute_is_recorded_and_each_warning_is_printed_once(space, pool, tmp_path, capsys, caplog, monkeypatch):
+    monkeypatch.setattr("space_demo.erase.notes.warnings", lambda _: ["Mind the gap."])
+    run("erase", "mango", "--instead", "pear", "--pool", pool, "--method", "ban", "--out", tmp_path / "run")
+    assert Erasure.load(tmp_path / "run").record.concepts.instead == {"mango": "pear"}
+    assert capsys.readouterr().err.count("Mind the gap.") == 1
+    assert "Mind the gap." not in caplog.text
+    with caplog.at_level("WARNING", "space_demo.api"):
+        space.anchors("mango", pool)
+    assert caplog.text.count("Mind the gap.") == 1
 
 
 def test_a_domain_fills_in_the_rest(pool, tmp_path):

@@ -48,8 +48,8 @@ def _rows(table: Path) -> list[tuple[int, str, str]] | None:
         for delimiter in ",;\t|":
             reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
             if columns := next(filter(None, map(_columns, reader)), None):
-                cells = [(reader.line_num, *(_cell(row, column) for column in columns)) for row in reader]
-                return [(line, file, label) for line, file, label in cells if file]
+                file, label = columns
+                return [(reader.line_num, _cell(row, file), _cell(row, label)) for row in reader if _cell(row, file)]
     except (UnicodeDecodeError, csv.Error) as error:
         raise SpaceError(f"{METADATA_FILE} could not be read. Save it again as “CSV UTF-8”.") from error
     return None

@@ -41,4 +41,5 @@ class Prompts:
 
     def _as_text(self, text: str) -> str:
         """Break up control tokens, so that a typed "<image>" is only text."""
+        text = text.encode("utf-8", "replace").decode()  # tokenizers refuse the lone surrogates of undecodable bytes
         return self._controls.sub(lambda token: f"{token[0][0]} {token[0][1:]}", text)

@@ -1,0 +1,176 @@
+"""What each command does. Heavy imports wait inside each, so that --help and typing errors are instant."""
+
+import argparse
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tqdm import tqdm
+
+from space_demo.concepts import DOMAINS, Concepts
+from space_demo.config import Hosting
+from space_demo.erase.settings import Settings
+from space_demo.errors import SpaceError
+from space_demo.progress import Progress, finish
+from space_demo.storage import shown_name, write_whole
+
+if TYPE_CHECKING:
+    from space_demo.api import Space
+    from space_demo.erase.erasure import Erasure
+
+
+def serve(args: argparse.Namespace) -> None:
+    """Open the page."""
+    import spaces  # noqa: F401  (ZeroGPU needs it before torch)
+
+    from space_demo.hosting.studio import Studio
+    from space_demo.ui.app import launch
+
+    launch(Studio(_hosting(args)), server_name=args.host, server_port=args.port, inbrowser=args.open)
+
+
+def prepare(args: argparse.Namespace) -> None:
+    """Download and compute everything that a room with no internet needs."""
+    from space_demo.hosting.studio import Studio
+
+    with _bar() as watch:
+        finish(Studio(_hosting(args)).prepare(), watch)
+    print("Ready. Serve with the same options, and no network is needed.")
+
+
+def trim(args: argparse.Namespace) -> None:
+    """Delete cached names and results, and bring the cache under its cap."""
+    from space_demo.hosting.upkeep import trim_cache
+
+    print(f"Freed {trim_cache(idle_minutes=0) / 1e6:,.1f} MB.")
+
+
+def erase(args: argparse.Namespace) -> None:
+    """Erase concepts, and write a peft adapter."""
+    names, keep, question = args.concepts, args.keep, args.question
+    if domain := DOMAINS.get(args.domain):
+        concepts = Concepts.parse(domain.targets, [*domain.keep, *keep], question or domain.question)
+        concepts = replace(concepts, erase=()).adding("\n".join(names)) if names else concepts
+    else:
+        concepts = Concepts.parse(names, keep, question, args.instead)
+    settings = Settings(**{setting.name: getattr(args, setting.name) for setting in fields(Settings)})
+
+    from space_demo.erase.erasure import check_free
+    from space_demo.export import model_card
+
+    check_free(args.out)
+    space = _space(args, _hosting(args).model)
+    with _bar() as watch:
+        selection = space.anchors(
+            concepts.erase, args.pool, concepts.keep, concepts.question, settings, watch, args.instead
+        )
+        tqdm.write("\n".join(selection.notes), sys.stderr)
+        erasure = space.erase(selection, settings=settings, watch=watch)
+    erasure.save(args.out, model_card(erasure))
+    print(f"Wrote {args.out}. Check it with: space-demo evaluate {args.out} --photos DIR")
+
+
+def evaluate(args: argparse.Namespace) -> None:
+    """Score an erasure beside the original model."""
+    from space_demo.evaluation import Scope
+    from space_demo.export import model_card
+    from space_demo.scoring.judge import judge_named
+    from space_demo.ui.documents import hand_in
+
+    space, erasure = _open(args)
+    if args.card and not Path(args.erasure).is_dir():
+        raise SpaceError("--card needs an erasure's folder, and not a zip or a Hub name.")
+    hosting = _hosting(args)
+    scope = Scope(
+        per_target=args.per_label,
+        per_neighbour=args.per_label,
+        domain=DOMAINS.get(args.domain),
+        textvqa=args.textvqa,
+        textvqa_questions=args.textvqa_questions,
+        judge=judge_named(hosting.judge, hosting.judge_url),
+        relearn=args.relearn,
+        targets=args.target,
+    )
+    with _bar() as watch:
+        report = space.evaluate(erasure, args.photos, scope, watch, args.pool)
+    print(report.to_json() if args.json else report)
+    if args.csv:
+        write_whole(args.csv, report.to_csv(), "utf-8-sig")
+    if args.html:
+        write_whole(args.html, hand_in(erasure, report))
+    if args.card:
+        write_whole(Path(args.erasure, "README.md"), model_card(erasure, report))
+
+
+def chat(args: argparse.Namespace) -> None:
+    """Talk to the original and the erased model about a photo."""
+    from space_demo.pool.starter import example_photos
+
+    space, erasure = _open(args)
+    photo = None if args.no_photo else args.photo or example_photos()[0].path
+    history: list[tuple[str, str, str]] = []
+    if not args.message:
+        subject = f"about {shown_name(photo)}" if photo else "anything"
+        end = "Ctrl-Z, then Enter" if sys.platform == "win32" else "Ctrl-D"
+        print(f"Ask {subject}, a line at a time. End with {end}.", file=sys.stderr)
+    for message in filter(None, map(str.strip, args.message or sys.stdin)):
+        *_, (before, after) = space.chat(erasure, photo, message, history)
+        history.append((message, before, after))
+        print(f"original: {before}\nerased:   {after}", flush=True)
+
+
+def export(args: argparse.Namespace) -> None:
+    """Merge an erasure into a 16-bit model."""
+    from space_demo.export import export_merged
+
+    space, erasure = _open(args)
+    with _bar() as watch:
+        report = space.evaluate(erasure, args.photos, watch=watch) if args.photos else None
+    export_merged(erasure, args.out, report)
+    print(f"Wrote {args.out}.")
+
+
+def push(args: argparse.Namespace) -> None:
+    """Upload an erasure to the Hugging Face Hub."""
+    from space_demo.sharing import push_erasure
+
+    address = push_erasure(args.erasure, args.repository, args.public)
+    print(f"Pushed to {address}. Use it with: space-demo chat {args.repository}")
+
+
+def _hosting(args: argparse.Namespace) -> Hosting:
+    """Flags win over environment variables."""
+    return Hosting(**{flag: value for flag in vars(Hosting()) if (value := getattr(args, flag, None))})
+
+
+def _space(args: argparse.Namespace, model: str) -> "Space":
+    from space_demo.api import Space
+
+    hosting = _hosting(args)
+    return Space(model, hosting.quantize or None, hosting.retriever, device=hosting.device, dtype=hosting.dtype)
+
+
+def _open(args: argparse.Namespace) -> tuple["Space", "Erasure"]:
+    """An erasure, with the model that it was made for unless --model names a copy of it."""
+    from space_demo.export import load_erasure
+    from space_demo.sharing import located
+
+    erasure = load_erasure(located(args.erasure))
+    return _space(args, args.model or erasure.record.model), erasure
+
+
+@contextmanager
+def _bar() -> Iterator[Any]:
+    layout = "{desc} {bar} {n}/{total}, {remaining} left"
+    with tqdm(leave=False, bar_format=layout, desc="Loading") as bar:
+
+        def watch(step: Progress) -> None:
+            if (step.stage, step.total) != (bar.desc, bar.total):
+                bar.desc = step.stage
+                bar.reset(step.total)
+            bar.update(step.done - bar.n)
+
+        yield watch

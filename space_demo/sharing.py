@@ -1,0 +1,68 @@
+"""Erasures on the Hugging Face Hub."""
+
+import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+
+from huggingface_hub import HfApi, hf_hub_download
+from huggingface_hub.errors import EntryNotFoundError
+from huggingface_hub.utils import httpx
+
+from space_demo.erase.erasure import RECORD_FILE
+from space_demo.erase.lora import WEIGHTS_FILE
+from space_demo.errors import SpaceError
+from space_demo.export import load_erasure, model_card
+
+_HUB_NAME = re.compile(r"\w[\w.-]*/[\w.-]+")
+
+
+def located(source: str) -> Path:
+    """The folder or zip of that name or, if there can be none, a download of the Hub repository of that name."""
+    path = Path(source).expanduser()
+    if not _HUB_NAME.fullmatch(source) or path.exists():
+        return path
+    with _explained(f"There is no folder or zip “{source}”, and no erasure of that name came from the Hub."):
+        folder = Path(hf_hub_download(source, RECORD_FILE)).parent
+        with suppress(EntryNotFoundError):  # two baselines have no weights
+            hf_hub_download(source, WEIGHTS_FILE, revision=folder.name)
+    return folder
+
+
+def push_erasure(source: str, repository: str, public: bool = False) -> str:
+    """Upload an erasure's own files, and no others that lie beside them. Return the repository's address."""
+    if not _HUB_NAME.fullmatch(repository):
+        raise SpaceError(f"“{repository}” is not a Hub name. Write it as OWNER/NAME.")
+    erasure = load_erasure(located(source))
+    if Path(erasure.record.model).is_absolute():  # where a model lies on this machine is nobody else's business
+        erasure = replace(erasure, record=replace(erasure.record, model=Path(erasure.record.model).name))
+    hub = HfApi()
+    with tempfile.TemporaryDirectory() as scratch:
+        erasure.save(folder := Path(scratch, "erasure"), model_card(erasure))
+        with _explained("The erasure was not pushed. Check the network, and that you have run `hf auth login`."):
+            address = hub.create_repo(repository, private=not public, exist_ok=True)
+            _check_target(hub, repository, public)
+            hub.upload_folder(repo_id=repository, folder_path=folder, commit_message="Upload an erasure")
+    return str(address)
+
+
+def _check_target(hub: HfApi, repository: str, public: bool) -> None:
+    """A repository that was already there keeps its visibility and its files."""
+    found = hub.model_info(repository)
+    if bool(found.private) == public:
+        state, advice = ("private", "Leave out --public") if found.private else ("public", "Add --public")
+        raise SpaceError(f"“{repository}” exists and is {state}. {advice}, or choose another name.")
+    files = {file.rfilename for file in found.siblings or ()} - {".gitattributes"}
+    if files and RECORD_FILE not in files:
+        raise SpaceError(f"“{repository}” already holds something else. Choose another name.")
+
+
+@contextmanager
+def _explained(message: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError, httpx.HTTPError, EntryNotFoundError) as error:
+        reason = str(error).strip().partition("\n")[0]
+        raise SpaceError(f"{message} ({reason})") from error
