@@ -11,6 +11,7 @@ from torch import Tensor
 from space_demo.concepts import Concepts, Domain, domain_of
 from space_demo.erase import notes
 from space_demo.erase.settings import Settings
+from space_demo.erase.understanding import understand
 from space_demo.errors import SpaceError
 from space_demo.names import mentions, same_name
 from space_demo.pool.pictures import Picture
@@ -21,6 +22,7 @@ SURE, OVER_GENERIC, OVER_LABEL, FAR = -6.0, 1.0, 1.5, -10.5
 GENERIC = ("something", "an object", "an animal", "a place", "food", "a person")
 DRAWING = "a cartoon emoji icon"
 PER_LABEL = 2
+SAMPLED_FOR_DRAWINGS = 48
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,7 @@ class Selection:
 
     concepts: Concepts
     index: Index
+    settings: Settings  # those that it was made with
     anchors: dict[str, list[Anchor]]
     retained: list[Picture]  # further neighbours, nearest first
     kept: dict[str, Picture]  # the picture nearest to each concept to keep
@@ -103,6 +106,7 @@ class Selection:
 
 def tpas(retriever: Retriever, index: Index, concepts: Concepts, settings: Settings) -> Selection:
     pictures = index.pictures
+    concepts, unknown = understand(retriever, concepts)
     meant = [concepts.meaning(concept) for concept in concepts.erase]
     similarity = index.embeddings @ retriever.embed_names(meant).T  # [pictures, concepts]
     shown = _shows(retriever, index, concepts)
@@ -131,9 +135,9 @@ def tpas(retriever: Retriever, index: Index, concepts: Concepts, settings: Setti
     left_out = {c: [pictures[i] for i in shown[:, j].nonzero()[:, 0].tolist()] for j, c in enumerate(concepts.erase)}
     best = retriever.logits(similarity[allowed].max(0).values)
     far = [concept for concept, logit in zip(concepts.erase, best, strict=True) if logit < FAR]
-    looks = index.embeddings[nearest[: settings.retained]] @ retriever.embed_names([*GENERIC, DRAWING]).T
+    looks = index.embeddings[nearest[:SAMPLED_FOR_DRAWINGS]] @ retriever.embed_names([*GENERIC, DRAWING]).T
     drawn = bool((looks.argmax(1) == len(GENERIC)).float().mean() > 1 / 3)
-    selection = Selection(concepts, index, anchors, retained, kept, [], left_out, far, drawn)
+    selection = Selection(concepts, index, settings, anchors, retained, kept, [], left_out, far, drawn, unknown=unknown)
     used = {picture.digest for picture in selection.pictures}
     unused = (i for i in nearest if pictures[i].digest not in used)
     return replace(selection, spare=[pictures[i] for i in _varied(unused, pictures, 12, per_label=1)])

@@ -22,7 +22,7 @@ def warnings(selection: "Selection") -> Iterator[str]:
     for typed, meant in selection.understood.items():
         yield f"Understood “{typed}” as “{meant}”."
     for concept in selection.unknown:
-        yield f"“{concept}” does not seem to be a word, so erasing it may do nothing. Check its spelling."
+        yield f"“{concept}” was not recognised, so erasing it may do nothing. Check its spelling, or try English."
     for concept in selection.concepts.erase:
         if wording := BEYOND_THE_METHOD.get(lexicon.sort_of(selection.meaning(concept))):
             yield wording.format(concept)

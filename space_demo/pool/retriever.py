@@ -2,22 +2,28 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property
 from pathlib import Path
+from threading import Lock
 
 import torch
+from cachetools import LRUCache
 from PIL import Image
 from torch import Tensor
 from torch.nn.functional import normalize
 from transformers import AutoModel, AutoProcessor
 
 from space_demo.errors import SpaceError
+from space_demo.pool import shipped
 from space_demo.pool.cache import Shelf, fingerprint
 from space_demo.pool.folders import Pool
 from space_demo.pool.pictures import Picture
+from space_demo.pool.starter import starter_key
 from space_demo.progress import Steps, in_batches
 from space_demo.vlm.hardware import best_dtype
 from space_demo.vlm.loading import fetching, revision_of
+
+RECENT_NAMES, NAMES_A_PASS = 4096, 32
 
 
 @dataclass(frozen=True)
@@ -39,7 +45,8 @@ class Retriever:
         self.name, self.revision = name, revision_of(folder)
         self._scale, self._bias = float(model.logit_scale.exp()), float(model.logit_bias)
         self._width = model.config.text_config.projection_size
-        self._embed_name = lru_cache(maxsize=4096)(self._read_name)
+        self._recent_names = LRUCache[str, Tensor](RECENT_NAMES)  # in memory alone: visitors typed them
+        self._recent_lock = Lock()
 
     def logits(self, similarity: Tensor) -> Tensor:
         """The retriever's log-odds that a text describes a picture."""
@@ -52,17 +59,38 @@ class Retriever:
         return (attention.out_proj.weight.float() @ attention.in_proj_weight.float().chunk(3)[2]).cpu()
 
     def embed_names(self, names: Sequence[str]) -> Tensor:
-        return torch.stack([*map(self._embed_name, names)]) if names else torch.empty(0, self._width)
+        """[names, embedding]. Only a name that is neither shipped nor recent costs a pass through the model."""
+        keys = [name.lower() for name in names]
+        with self._recent_lock:
+            rows = {key: self._shipped_names.get(key, self._recent_names.get(key)) for key in keys}
+        missing = [key for key, row in rows.items() if row is None]
+        for start in range(0, len(missing), NAMES_A_PASS):
+            batch = missing[start : start + NAMES_A_PASS]
+            read = dict(zip(batch, self.read_names(batch), strict=True))
+            rows.update(read)
+            with self._recent_lock:
+                self._recent_names.update(read)
+        return torch.stack([rows[key] for key in keys]) if keys else torch.empty(0, self._width)
+
+    @property
+    def has_vocabulary(self) -> bool:
+        """Whether every name in the lexicon can be embedded at no cost."""
+        return bool(self._shipped_names)
+
+    @cached_property
+    def _shipped_names(self) -> dict[str, Tensor]:
+        return shipped.read_embeddings(shipped.NAMES, self.revision)
 
     def embed_labels(self, labels: Sequence[str], cache: Path) -> Steps[Tensor]:
         """As `embed_names`, and cached on disk, for the many names that come with a pool."""
         shelf, keys = Shelf(cache, "labels", self.revision), [*map(fingerprint, labels)]
         return shelf.fill("Reading the labels", keys, 1, lambda some: self.embed_names([labels[i] for i in some]))
 
-    def _read_name(self, name: str) -> Tensor:
-        text = f"a photo of {name}".lower()
-        inputs = self.processor(text=[text], padding="max_length", truncation=True, return_tensors="pt")
-        return _unit(self.model.get_text_features(**inputs.to(self.model.device)).pooler_output)[0]
+    def read_names(self, names: Sequence[str]) -> Tensor:
+        """As `embed_names`, but always by the model itself."""
+        texts = [f"a photo of {name}".lower() for name in names]
+        inputs = self.processor(text=texts, padding="max_length", truncation=True, return_tensors="pt")
+        return _unit(self.model.get_text_features(**inputs.to(self.model.device)).pooler_output)
 
     def embed_images(self, images: Sequence[Image.Image]) -> Tensor:
         pixels = self.processor(images=images, return_tensors="pt").pixel_values
@@ -71,7 +99,13 @@ class Retriever:
     def index(self, pool: Pool) -> Steps[Index]:
         shelf = Shelf(pool.cache, "embeddings", self.revision)
         pictures = list({(picture.digest, picture.label): picture for picture in pool.pictures}.values())
-        rows = {picture: shelf.get(picture.digest) for picture in pictures}
+        starter = shipped.read_embeddings(shipped.STARTER_PICTURES, self.revision)
+
+        def stored(picture: Picture) -> dict[str, Tensor] | None:
+            key = starter_key(picture)
+            return {"row": starter[key]} if key in starter else shelf.get(picture.digest)
+
+        rows = {picture: stored(picture) for picture in pictures}
         skipped = []
 
         def work(batch: Sequence[Picture]) -> None:
