@@ -1,40 +1,77 @@
 """The moves that a visitor makes in a browser."""
 
-import re
-
 from playwright.sync_api import expect
 
-from benchmarks.serving import chromium  # noqa: F401
+from benchmarks.serving import chromium
 
-expect.set_options(timeout=60_000)
+__all__ = ["chromium"]
+
+PATIENCE = 90_000
+expect.set_options(timeout=PATIENCE)
 
 
 def visit(browser, url, width=1280, height=720, theme="light"):
     page = browser.new_context(viewport={"width": width, "height": height}, color_scheme=theme).new_page()
+    page.set_default_timeout(PATIENCE)
     page.goto(url)
-    page.wait_for_function("localStorage.getItem('space-visitor')")
     return page
+
+
+def settle(page):
+    """Wait until the server has done all that was asked, and the page shows it."""
+    page.wait_for_selector("#space[data-busy=false]")
 
 
 def button(page, name):
     return page.get_by_role("button", name=name, exact=True)
 
 
-def open_tab(page, name):
-    page.get_by_role("tab", name=name, exact=True).click()
+def open_panel(page, name):
+    page.locator("#tabs").get_by_role("button", name=name).click()
+    expect(page.get_by_role("region", name=name)).to_be_in_viewport()
 
 
-def find_anchors(page, concepts):
-    page.get_by_label("Concepts to erase").fill(concepts)
-    button(page, "Find anchors").click()
-    expect(button(page, "Erase")).to_be_enabled()
+def enter(page, label, text):
+    box = page.get_by_label(label, exact=True)
+    box.fill(text)
+    box.press("Enter")
 
 
 def erase(page, concepts):
-    find_anchors(page, concepts)
-    button(page, "Erase").click()
-    expect(page.get_by_label("Your erasures", exact=True)).to_have_value(re.compile(concepts))
+    enter(page, "Concept to erase", concepts)
+    settle(page)
 
 
 def slide(page, label, value):
-    page.get_by_label(f"number input for {label}").locator("visible=true").fill(str(value))
+    page.get_by_role("slider", name=label).last.fill(str(value))
+    settle(page)
+
+
+def upload(page, name, file):
+    with page.expect_file_chooser() as chooser:
+        page.get_by_role("button", name=name).click()
+    with page.expect_response("**/page/act"):
+        chooser.value.set_files(file)
+    settle(page)
+
+
+def download(control, folder):
+    with control.page.expect_download() as started:
+        control.click()
+    file = folder / started.value.suggested_filename
+    started.value.save_as(file)
+    return file
+
+
+def in_sight(locator):
+    """Wholly inside the viewport, and under nothing else."""
+    expect(locator).to_be_in_viewport(ratio=0.99)
+    assert locator.evaluate(
+        """element => {
+            const box = element.getBoundingClientRect();
+            element.style.pointerEvents = 'auto';
+            const top = document.elementFromPoint(box.x + box.width / 2, box.y + box.height / 2);
+            element.style.pointerEvents = '';
+            return box.height > 4 && (element.closest('.frame') ?? element).contains(top);
+        }"""
+    )

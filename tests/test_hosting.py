@@ -3,7 +3,6 @@
 import os
 import pickle
 import threading
-import time
 import zipfile
 from dataclasses import replace
 from pathlib import Path
@@ -14,15 +13,16 @@ import pytest
 from gradio_client import Client, handle_file
 from gradio_client.exceptions import AppError
 
-from space_demo import Settings, SpaceError, load_erasure
+from benchmarks.stand_ins import make_pool
+from space_demo import Settings, Space, SpaceError, load_erasure
 from space_demo.concepts import Concepts
-from space_demo.erase.training import Trainer
 from space_demo.hosting import gpu
-from space_demo.hosting.studio import Request, Studio
-from space_demo.hosting.visitors import expire
+from space_demo.hosting.orders import Order, Request
+from space_demo.hosting.studio import Studio
+from space_demo.limits import LIMITS
 from space_demo.pool.pictures import Picture
-from space_demo.progress import finish
-from tests.helpers import loopback, make_pool, send, serving, zip_folder
+from space_demo.progress import Progress, finish
+from tests.helpers import loopback, send, serving, zip_folder
 
 
 @pytest.fixture(scope="module")
@@ -37,17 +37,23 @@ def client(server):
 
 
 def asked(studio, concept="mango", **settings):
-    return Request(Concepts.parse(concept), next(iter(studio.pools)), Settings(steps=2, **settings))
+    return Request(Concepts.parse(concept), studio.default_pool, Settings(steps=2, **settings))
+
+
+def kept_by(visitor, studio, request, watch=None):
+    erasure = finish(studio.erase(visitor, request, finish(studio.select(visitor, request))), watch)
+    return visitor.keep(studio.run_of(request), Order.of(erasure.record), erasure)
 
 
 def test_the_three_endpoints(server, client, space, photo, tmp_path):
     assert server[1].startswith("http://127.0.0.1:")
     assert sorted(client.view_api(return_format="dict")["named_endpoints"]) == ["/anchors", "/chat", "/erase"]
     found = client.predict("Mangoes", api_name="/anchors")
-    assert (len(found["anchors"]["mango"]), found["left_out"]) == (6, {"mango": 5})
-    made = client.predict("mango", method="instant", api_name="/erase")
+    assert (len(found["anchors"]["mango"]), found["left_out"]) == (Settings.anchors, {"mango": 5})
+    made = client.predict("mango", method="instant", instead="toaster", api_name="/erase")
     said = client.predict(made["erasure"], handle_file(photo), "What is this?", api_name="/chat")
     assert zipfile.is_zipfile(made["zip"])
+    assert load_erasure(made["zip"]).record.concepts.instead == {"mango": "toaster"}
     *_, expected = space.chat(load_erasure(made["zip"]), photo, "What is this?")
     assert (said["original"], said["erased"]) == expected
 
@@ -83,48 +89,98 @@ def test_bad_messages_are_refused_plainly(message, refusal, client, photo):
 def test_visitors_keep_their_own_and_share_identical_work(server, tmp_path):
     studio, _ = server
     one, other = studio.visitors.new(), studio.visitors.new()
-    run, stages = finish(studio.erase(one, asked(studio, "plum"))), []
+    first, stages = kept_by(one, studio, asked(studio, "plum")), []
     with pytest.raises(SpaceError, match="not yours"):
-        other.erasure(run)
-    shared = finish(studio.erase(other, asked(studio, "Plums")), stages.append)
+        other[first.run]
+    shared = kept_by(other, studio, asked(studio, "Plums"), stages.append)
     assert not stages
-    assert other.erasure(shared).edit.write.equal(one.erasure(run).edit.write)
+    assert shared.erasure.record == first.erasure.record
 
     name = one.upload(zip_folder(make_pool(tmp_path / "own", seed=9), tmp_path / "own.zip"))
     private = replace(asked(studio), pool=name)
-    digests = {source.digest for source in one.erasure(finish(studio.erase(one, private))).record.pictures}
-    cached = [path for path in Path(os.environ["SPACE_CACHE"]).rglob("*") if path.name in digests]
-    assert cached
-    assert all(path.is_relative_to(one.folder) for path in cached)
+    digests = {source.digest for source in kept_by(one, studio, private).erasure.record.pictures}
+
+    def cached():
+        return [path for path in Path(os.environ["SPACE_CACHE"]).rglob("*") if path.name in digests]
+
+    assert cached()
+    assert all(path.is_relative_to(one.folder) for path in cached())
     with pytest.raises(SpaceError, match="not on offer"):
-        finish(studio.erase(other, private))
-
-    os.utime(one.folder, (0, time.time() - 121 * 60))
-    expire(studio.visitors.root)
-    assert (one.folder.exists(), other.folder.exists()) == (False, True)
+        kept_by(other, studio, private)
+    one.delete_upload(name)
+    assert not cached()
 
 
-def test_chat_answers_while_somebody_erases(client, photo, monkeypatch):
+def test_zips_of_one_name_stay_apart_and_bad_ones_take_no_room(server, tmp_path):
+    visitor, archive = server[0].visitors.new(), tmp_path / "Archive.zip"
+
+    def upload(seed):
+        return visitor.upload(zip_folder(make_pool(tmp_path / str(seed), ["fig"], 1, seed), archive))
+
+    archive.write_text("no zip")
+    with pytest.raises(SpaceError, match="Archive"):
+        visitor.upload(archive)
+    keys = [upload(seed) for seed in range(4)]
+    assert visitor.upload(archive) == keys[-1]
+    assert visitor.uploads() == sorted(set(keys))
+    with pytest.raises(SpaceError, match="limit of 4 uploads"):
+        upload(4)
+    visitor.delete_upload(keys[0])
+    assert upload(5) not in keys
+
+
+def test_a_full_list_gives_up_only_deleted_erasures(server, erasure, monkeypatch):
+    monkeypatch.setattr(LIMITS, "erasures", 2)
+    visitor, order = server[0].visitors.new(), Order.of(erasure.record)
+    first, second = (visitor.keep(digit * 32, order, erasure) for digit in "12")
+    with pytest.raises(SpaceError, match="limit of 2 erasures"):
+        visitor.keep("3" * 32, order, erasure)
+    second.set_deleted(True)
+    third = visitor.keep("3" * 32, order, erasure)
+    assert set(visitor.rows()) == {first, third}
+
+
+def test_chat_answers_while_the_line_for_erasures_is_full(client, photo, monkeypatch):
     key = client.predict("kiwi", method="instant", api_name="/erase")["erasure"]
-    entered, answered, retention = threading.Event(), threading.Event(), Trainer.retention
+    answered, erasing = threading.Event(), Space.erasing
 
-    def held(*args, **options):
-        entered.set()
-        answered.wait(60)
-        return retention(*args, **options)
+    def held(*args):
+        while not answered.wait(0.05):
+            yield Progress("Held")
+        return (yield from erasing(*args))
 
-    monkeypatch.setattr(Trainer, "retention", held)
-    job = client.submit("quince", api_name="/erase")
-    assert entered.wait(60)
+    monkeypatch.setattr(Space, "erasing", held)
+    monkeypatch.setattr(LIMITS, "queue_length", 1)
+    jobs = [client.submit("quince", api_name="/erase")]
+    assert {"progress": "Held"} in jobs[0]
+    jobs.append(client.submit("quince", api_name="/erase"))
+    assert {"progress": "Waiting: number 1 in line"} in jobs[1]
+    with pytest.raises(AppError, match="line is full"):
+        client.predict("medlar", api_name="/erase")
     assert client.predict(key, handle_file(photo), "Hi", api_name="/chat")["original"]
-    assert not job.done()
+    with pytest.raises(AppError, match="longer than the model can read"):
+        client.predict(key, handle_file(photo), "Hi", [["Hi", "x" * 10**6, "x"]], api_name="/chat")
     answered.set()
-    job.result()
+    assert all(job.result()["zip"] for job in jobs)
+
+
+def test_the_hosts_paths_are_checked_at_the_start_and_never_shown(server, hosting, tmp_path):
+    for option in ("pools", "photos"):
+        for mistyped in (str(tmp_path / "mistyped"), "groceries:tset"):
+            with pytest.raises(SpaceError, match="There is no folder or zip"):
+                Studio(hosting.model_copy(update={option: mistyped}))
+    (folder := tmp_path / "class" / "photos").mkdir(parents=True)
+    studio = Studio(hosting.model_copy(update={"photos": str(folder)}))
+    folder.rmdir()
+    with pytest.raises(SpaceError, match="“class/photos”"):
+        finish(studio.test_photos(studio.visitors.new(), "class/photos"))
 
 
 def test_a_login_guards_the_api(hosting):
     with serving(hosting.model_copy(update={"login": "class:secret"})) as (_, url):
         assert httpx.get(f"{url}config").status_code == 401
+        for route in ("act", "look", "download"):
+            assert httpx.post(f"{url}page/{route}", json={}).status_code == 401
         assert Client(url, auth=("class", "secret"), verbose=False).predict("pear", api_name="/anchors")["anchors"]
 
 
@@ -158,16 +214,21 @@ def test_every_job_runs_in_zerogpus_forked_worker(hosting, photo, monkeypatch):
         studio.start()
 
     visitor, picture = studio.visitors.new(), Picture.at(photo)
-    erasure = visitor.erasure(finish(studio.erase(visitor, asked(studio, "lime", seed=5))))
-    answers = list(studio.chat(erasure, photo, "What is this?", []))
+    kept = kept_by(visitor, studio, asked(studio, "lime", seed=5))
+    erasure = kept.erasure
+
+    def look(job, *args):
+        return finish(studio.look("somebody", job, *args))
+
+    answers = list(studio.chat("somebody", erasure, picture, [], "What is this?"))
     assert answers == list(studio.space.chat(erasure, photo, "What is this?"))
-    assert finish(studio.score(visitor, erasure)).of("original")
-    assert pickle.dumps(studio.look(gpu.strength_job, erasure, picture, 1.0))
-    assert len(studio.look(gpu.attack_job, erasure, picture, visitor.folder)) == 2
+    assert finish(studio.score(visitor, kept)).of("original")
+    assert pickle.dumps([look(job, erasure, picture, 1.0) for job in (gpu.likeliest_job, gpu.touched_job)])
+    assert len(look(gpu.attack_job, erasure, picture, visitor.folder)) == 2
     with pytest.raises(SpaceError, match="Type a message"):
-        list(studio.chat(erasure, photo, "", []))
-    assert studio.look(pid_job) != os.getpid()
-    assert len(seconds) == 7
+        list(studio.chat("somebody", erasure, picture, [], ""))
+    assert look(pid_job) != os.getpid()
+    assert len(seconds) == 8
     assert max(seconds) <= 90
 
 

@@ -1,247 +1,474 @@
-"""The page, in a real browser. Set SCREENSHOTS to a folder to keep a picture of each step."""
+"""The page, in a real browser. Set SCREENSHOTS to a folder to keep a picture of each screen."""
 
 import os
+import random
 import re
-import time
+import threading
 
 import pytest
+from gradio.context import LocalContext
+from PIL import Image
 from playwright.sync_api import expect
 
-from space_demo import load_erasure
+from benchmarks.serving import served
+from benchmarks.stand_ins import free_port, make_pool
+from space_demo import Settings, Space, load_erasure
 from space_demo.assets import asset
-from space_demo.erase.training import Trainer
-from tests.browser import button, chromium, erase, find_anchors, open_tab, slide, visit
-from tests.helpers import make_pool, serving, zip_folder
+from space_demo.hosting import gpu, jobs
+from space_demo.pool.starter import example_photos
+from space_demo.progress import Progress
+from space_demo.ui.drawing import differences
+from tests.browser import button, chromium, download, enter, erase, in_sight, open_panel, settle, slide, upload, visit
+from tests.helpers import make_zip, serving, zip_folder
 
 
 @pytest.fixture(scope="module")
-def site(hosting):
-    with serving(hosting) as (_, url), chromium() as browser:
-        yield browser, url
+def browser():
+    with chromium() as opened:
+        yield opened
+
+
+@pytest.fixture(scope="module")
+def server(hosting):
+    with pytest.MonkeyPatch.context() as patch, serving(hosting) as running:
+        patch.setattr(gpu, "ANSWER_TOKENS", 6)  # a model with random weights never ends an answer
+        yield running
+
+
+@pytest.fixture(scope="module")
+def tab(browser, server):
+    """One tab for all tests, since loading Gradio takes longer than most of them."""
+    page = visit(browser, server[1])
+    settle(page)
+    yield page
+    page.context.close()
 
 
 @pytest.fixture
-def page(site):
-    page, errors, elsewhere = visit(*site), [], []
-    page.on("pageerror", lambda error: errors.append(error))
-    page.on("request", lambda r: elsewhere.append(r.url) if not r.url.startswith((site[1], "data:", "blob:")) else None)
-    yield page
-    page.context.close()
+def page(tab, server):
+    """The tab, as a new visitor's. It must raise no error, and ask no other server for anything."""
+    errors, requests = [], []
+    listeners = {"pageerror": lambda error: errors.append(error), "request": lambda sent: requests.append(sent.url)}
+    for event, listener in listeners.items():
+        tab.on(event, listener)
+    tab.set_viewport_size({"width": 1280, "height": 720})
+    tab.evaluate("localStorage.clear()")
+    tab.reload()
+    settle(tab)
+    yield tab
+    for event, listener in listeners.items():
+        tab.remove_listener(event, listener)
     assert not errors
-    assert not elsewhere
+    assert not [url for url in requests if not url.startswith((server[1], "data:", "blob:"))]
+
+
+@pytest.fixture
+def hold(monkeypatch):
+    """`hold(owner, name)` makes that job report progress, and go no further until the event is set."""
+    released = threading.Event()
+
+    def holding(owner, name, when=lambda *_: True):
+        job = getattr(owner, name)
+
+        def held(*args):
+            while when(*args) and not released.wait(0.05):
+                yield Progress("Held", 1, 3)
+            return (yield from job(*args))
+
+        monkeypatch.setattr(owner, name, held)
+        return released
+
+    yield holding
+    released.set()
+
+
+def trains(_space, _selection, settings):
+    return settings.method != "instant"
 
 
 def shot(page, name):
     if folder := os.environ.get("SCREENSHOTS"):
-        page.screenshot(path=f"{folder}/{name}.png", full_page=True)
+        page.screenshot(path=f"{folder}/{name}.png")
 
 
-def say(page, message):
-    page.locator("#message textarea, #message input").fill(message)
-    button(page, "Ask").click()
-    expect(page.locator("#message textarea, #message input")).to_have_value("")
+def side(page, name):
+    return page.locator(f".turn:first-child .{name}")
 
 
-def remove_photo(page):
-    page.get_by_label("Remove Image").click()
-    expect(page.locator("#photo").get_by_text("Drop Image Here")).to_be_visible()
+def rows(page):
+    return page.locator(".erasures li")
 
 
-def chat_about_the_new_photo(page):
-    expect(page.locator("#photo img")).to_have_attribute("src", re.compile(r"image\.jpeg"))
-    page.wait_for_timeout(1000)  # a new photo restarts the chat, and nothing on the page marks the end of that
-    say(page, "Still there?")
-    expect(page.locator("#erased").get_by_test_id("bot")).to_have_count(1)
+def visitor_of(page, server):
+    return server[0].visitors[page.evaluate("localStorage.getItem('space-token')")]
 
 
-def upload(page, name, file):
-    with page.expect_file_chooser() as chooser:
-        page.get_by_role("button", name=name).click()
-    chooser.value.set_files(file)
+def test_the_words_that_differ():
+    pieces = differences("A tabby cat, on a sofa.", "a toaster on a sofa")
+    assert "".join(piece for piece, _ in pieces) == "A tabby cat, on a sofa."
+    assert [piece for piece, differs in pieces if differs] == ["tabby", "cat"]
 
 
-def test_the_four_steps(page, site, photo, tmp_path):
-    expect(page.locator("#status")).to_contain_text("idefics3 on CPU")
-    for name in ("Find anchors", "Erase"):
-        expect(button(page, name)).to_be_disabled()
-    shot(page, "1-concepts")
+def test_the_whole_show_on_the_first_screen(page, server, hold, tmp_path):
+    page.keyboard.type("Mangoes")
+    anchors = page.locator("#anchors").get_by_role("checkbox")
+    expect(anchors).to_have_count(Settings.anchors)
+    expect(page.locator("#anchors")).to_contain_text("Left out: 5")
+    anchors.first.uncheck()
+    settle(page)
+    shot(page, "typing")
 
-    find_anchors(page, "Mangoes")
-    expect(page.get_by_text("Left out as showing “mango”: 5.")).to_be_visible()
-    expect(page.locator("#anchors img")).to_have_count(6)
-    page.get_by_role("checkbox", name=re.compile(r"^1\. ")).uncheck()
-    page.get_by_role("button", name="Map of the anchors").click()
-    expect(page.locator(".map .anchor")).to_have_count(6)
-    shot(page, "2-anchors")
+    training = hold(Space, "erasing", trains)
+    page.get_by_label("Concept to erase").press("Enter")
+    expect(side(page, "erased")).to_contain_text("quick result")
+    in_sight(side(page, "erased").locator(".said"))
+    in_sight(page.locator("#training progress"))
+    expect(page.locator("#photo img")).to_have_attribute("alt", "mango")
+    training.set()
+    expect(side(page, "erased")).to_contain_text("trained")
+    settle(page)
 
-    button(page, "Erase").click()
-    expect(page.locator("#erase-status")).to_contain_text("Done")
-    expect(page.get_by_text("L_orth", exact=True)).to_be_visible()
-    shot(page, "3-erase")
+    steps = [page.get_by_role("heading", name=name) for name in ("Concepts", "Anchors", "Training", "Chat")]
+    steps.append(page.get_by_role("button", name="Eigenspectra"))
+    shown = [page.locator(part) for part in ("#photo img", "#glow svg", "#concept-box", ".losses", "#strength input")]
+    for part in (*steps, *shown, side(page, "original"), side(page, "erased"), page.get_by_label("Message")):
+        in_sight(part)
+    places = [(box["y"] // 100, box["x"]) for box in (step.bounding_box() for step in steps)]
+    assert places == sorted(places)
+    assert page.locator("#space").evaluate("page => page.scrollHeight <= page.clientHeight")
+    shot(page, "stage")
 
-    expect(page.locator("#message textarea, #message input")).to_have_value(re.compile("fruit"))
-    say(page, "<b>What</b> is this?")
-    say(page, "Are you sure?")
-    for side in ("#original", "#erased"):
-        expect(page.locator(side).get_by_test_id("bot")).to_have_count(2)
-        expect(page.locator(side)).to_contain_text("<b>What</b> is this?")
-    shot(page, "4-compare")
+    page.set_viewport_size({"width": 390, "height": 844})
+    for part in (shown[0], shown[2], side(page, "original"), side(page, "erased"), page.get_by_label("Message")):
+        in_sight(part)
+    shot(page, "phone")
 
-    with page.expect_download() as download:
-        page.get_by_text("Download the adapter").click()
-    download.value.save_as(tmp_path / "erasure.zip")
-    record = load_erasure(tmp_path / "erasure.zip").record
-    assert (record.concepts.erase, len(record.unticked)) == (("mango",), 1)
-
-    page.reload()
-    expect(page.get_by_label("Your erasures", exact=True)).to_have_value("1. mango (space)")
-    stranger = visit(*site)
-    expect(stranger.get_by_label("Your erasures", exact=True)).to_be_hidden()
-    upload(stranger, "Open a downloaded erasure", tmp_path / "erasure.zip")
-    expect(stranger.get_by_label("Your erasures", exact=True)).to_have_value("1. mango (space)")
-    stranger.context.close()
+    open_panel(page, "Your erasures")
+    expect(rows(page)).to_have_count(1)
+    archive = download(button(page, "Download"), tmp_path)
+    record = load_erasure(archive).record
+    assert archive.name.startswith("no-mango-space-")
+    assert (record.concepts.erase, record.settings.method, len(record.unticked)) == (("mango",), "space", 1)
+    button(page, "Start over").click()
+    erase(page, "pear")
+    expect(page.locator("#anchors").get_by_role("checkbox", checked=True)).to_have_count(Settings.anchors)
+    upload(page, "Open a downloaded erasure", archive)
+    expect(side(page, "erased")).to_contain_text("Without mango")
 
 
-def test_mistakes_end_in_a_message_and_keep_earlier_results(page, photo, tmp_path):
+def test_chat_strength_and_chips(page, hold):
     erase(page, "kiwi")
-    page.get_by_label("Concepts to erase").fill(" , ")
-    button(page, "Find anchors").click()
-    expect(page.get_by_role("alert")).to_contain_text("Type a concept")
+    answering = hold(gpu, "chat_job")
+    enter(page, "Message", "<b>What</b> is this?")
+    page.get_by_label("Message").fill("typed meanwhile")
+    answering.set()
+    settle(page)
+    expect(page.get_by_label("Message")).to_have_value("typed meanwhile")
+    expect(page.locator(".asked").first).to_have_text("<b>What</b> is this?")
+    expect(page.locator(".turn")).to_have_count(2)
 
+    slide(page, "Strength", 3)
+    expect(side(page, "erased").locator("mark").first).to_be_visible()
+    slide(page, "Strength", 0)
+    expect(side(page, "erased").locator(".said")).to_have_text(side(page, "original").locator(".said").text_content())
+    expect(page.locator(".turn mark")).to_have_count(0)
+
+    erase(page, "plum")
+    expect(side(page, "erased")).to_contain_text("Without kiwi, plum")
+    page.get_by_role("switch", name="plum").click()
+    expect(side(page, "erased").locator("h3 span")).to_have_text("Without kiwi")
+    page.get_by_label("See it as…").fill("toaster")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("switch", name="kiwi → toaster")).to_be_visible()
+    settle(page)
+    open_panel(page, "Your erasures")
+    expect(rows(page)).to_have_text([re.compile("kiwi as toaster"), re.compile("kiwi, plum"), re.compile("kiwi")])
+
+    for _ in range(2):
+        page.mouse.click(*_middle(rows(page).first, button(page, "Delete").first))
+        settle(page)
+    expect(button(page, "Undo")).to_have_count(1)
+    button(page, "Undo").click()
+    expect(button(page, "Delete")).to_have_count(3)
+
+
+def _middle(row, control):
+    """Where a row's control is, or would be."""
+    across, down = control.bounding_box(), row.bounding_box()
+    return across["x"] + across["width"] / 2, down["y"] + down["height"] / 2
+
+
+def test_kinds_warnings_and_domains(page):
+    page.keyboard.type("red")
+    in_sight(page.get_by_text("“red” is a colour"))
+    page.get_by_label("Concept to erase").fill("perro")
+    button(page, "Use “dog”").click()
+    expect(page.get_by_label("Concept to erase")).to_have_value("dog")
+    settle(page)
+    page.get_by_role("button", name="kinds of dog").click()
+    page.get_by_label("beagle", exact=True).uncheck()
+    page.keyboard.press("Escape")
+    in_sight(button(page, "keeps beagle"))
+
+    open_panel(page, "Pool and settings")
+    page.get_by_label("Method", exact=True).select_option("instant")
+    button(page, "Dog breeds").click()
+    in_sight(page.get_by_role("button", name=re.compile(r"keeps .* and \d+ more")))
+    page.get_by_label("Concept to erase").press("Enter")
+    expect(page.locator(".asked")).to_contain_text("breed")
+    erase(page, "laptop")
+    expect(page.locator(".asked")).to_contain_text("main object")
+    expect(page.locator(".chip.keeps")).to_have_count(0)
+
+
+def test_any_photo(page, photo, tmp_path):
+    shown = page.locator("#photo img")
     (tmp_path / "notes.png").write_text("not a picture")
-    remove_photo(page)
-    page.locator("#photo input[type=file]").set_input_files(tmp_path / "notes.png")
-    expect(page.get_by_text("“notes.png” is not a picture")).to_be_visible()
-    remove_photo(page)
-    page.locator("#photo input[type=file]").set_input_files(photo)
-    chat_about_the_new_photo(page)
-    expect(page.get_by_text("is not a picture")).to_have_count(0)
+    upload(page, "Upload", tmp_path / "notes.png")
+    in_sight(page.get_by_role("alert").filter(has_text="“notes.png” is not a picture"))
 
-
-@pytest.mark.parametrize("source", ["paste", "webcam"])
-def test_a_photo_can_be_removed_and_another_pasted_or_taken(source, page, photo):
-    erase(page, "kiwi")
-    say(page, "What is this?")
-    remove_photo(page)
-    expect(page.locator("#erased").get_by_test_id("bot")).to_have_count(0)
-    button(page, "Ask").click()
-    expect(page.get_by_text("Choose a photo first.")).to_be_visible()
-
+    Image.open(photo).save(tmp_path / "phone.heic")
     page.context.grant_permissions(["camera", "clipboard-read", "clipboard-write"])
-    if source == "paste":
+
+    def choose():
+        heic = (tmp_path / "phone.heic").read_bytes()
+        upload(page, "Upload", {"name": "IMG_0001.HEIC", "mimeType": "application/octet-stream", "buffer": heic})
+
+    def paste():
         copy = "b => navigator.clipboard.write([new ClipboardItem({'image/png': new Blob([Uint8Array.from(b)], %s)})])"
         page.evaluate(copy % "{type: 'image/png'}", list(photo.read_bytes()))
-        page.get_by_label("Paste from clipboard").click()
-    else:
-        page.get_by_label("Capture from camera").click()
-        page.get_by_text("Click to Access Webcam").click()
-        page.wait_for_function("document.querySelector('#photo video')?.readyState > 2")
-        page.get_by_label("capture photo").click()
-    chat_about_the_new_photo(page)
+        page.keyboard.press("ControlOrMeta+v")
+
+    def take():
+        button(page, "Camera").click()
+        page.wait_for_function("document.querySelector('#camera video').readyState > 2")
+        button(page, "Take the photo").click()
+
+    for give in (choose, paste, take):
+        before = shown.get_attribute("data-photo")
+        give()
+        expect(shown).not_to_have_attribute("data-photo", before)
+        settle(page)
+        in_sight(side(page, "original").locator(".said"))
+    expect(page.get_by_text("is not a picture")).to_have_count(0)
+    own = shown.get_attribute("data-photo")
+    erase(page, "kiwi")
+    expect(shown).to_have_attribute("data-photo", own)
 
 
-@pytest.mark.parametrize("how", ["Stop", "closing the tab"])
-def test_stopping_frees_the_worker(how, site, monkeypatch):
-    steps, retention = [], Trainer.retention
+def test_the_place_in_line_stop_and_a_closed_tab(page, browser, server, hold, monkeypatch):
+    training = hold(Space, "erasing", trains)
+    other = visit(browser, server[1])
+    enter(other, "Concept to erase", "durian")
+    expect(other.locator("#training")).to_contain_text("Held")
 
-    def slowly(*args, **options):
-        steps.append(time.sleep(2))
-        return retention(*args, **options)
+    enter(page, "Concept to erase", "fig")
+    expect(side(page, "erased")).to_contain_text("quick result")
+    open_panel(page, "Pool and settings")
+    in_sight(page.locator("#jobs").get_by_text("number 1 in line"))
+    monkeypatch.setattr(jobs, "ABSENCE_SECONDS", 8)
+    other.context.close()
+    expect(page.locator("#jobs")).to_contain_text("Held")
 
-    monkeypatch.setattr(Trainer, "retention", slowly)
-    page = visit(*site)
-    find_anchors(page, f"durian {len(how)}")
-    button(page, "Erase").click()
-    expect(page.locator("#erase-status")).to_contain_text("s left")
-    expect(page.locator("#erase-status")).to_contain_text("Training")
-    if how == "Stop":
-        waiting = visit(*site)
-        find_anchors(waiting, "fig")
-        button(waiting, "Erase").click()
-        expect(waiting.locator("#erase-status")).to_contain_text("queue: 1/1")
-        waiting.context.close()
-        button(page, "Stop").click()
-        expect(page.locator("#erase-status")).to_contain_text("Stopped")
-        expect(button(page, "Stop")).to_be_hidden()
-    else:
-        page.context.close()
-    time.sleep(4)
-    taken = len(steps)
-    time.sleep(3)
-    assert len(steps) == taken < 12
+    button(page, "Stop").click()
+    expect(page.locator("#training")).to_contain_text("Stopped. The quick result still answers.")
+    expect(page.get_by_role("progressbar")).to_have_count(0)
+    training.set()
+    button(page, "Train it").click()
+    expect(side(page, "erased")).to_contain_text("trained")
 
 
-def test_domains_own_pools_and_added_concepts(page, tmp_path):
-    page.get_by_role("button", name="The paper's domains").click()
-    page.get_by_label("Dog breeds").check()
-    expect(page.get_by_label("Concepts to erase")).to_have_value(re.compile("^cocker spaniel, Shih Tzu"))
-    expect(page.get_by_label("Concepts to keep")).to_have_value(re.compile("beagle"))
-    page.get_by_label("Concepts to keep").fill("")
-    own = make_pool(tmp_path / "own", ["<img src=x onerror=a>", "fig", "date"], 3, seed=4)
-    upload(page, "Upload a zip of your own pictures", zip_folder(own, tmp_path / "Mine.zip"))
-    expect(page.get_by_label("Mine (yours).zip", exact=True)).to_be_checked()
+def test_own_zips_and_a_pool_that_is_gone(page, server, hold, tmp_path):
+    open_panel(page, "Pool and settings")
+    upload(page, "Upload a zip of your own", make_zip(tmp_path / "Bad.zip", {"notes.txt": "no pictures"}))
+    in_sight(page.get_by_role("alert").filter(has_text="holds no pictures"))
+    own = make_pool(tmp_path / "own", ["kiwi", "fig", "date"], 3, seed=4)
+    upload(page, "Upload a zip of your own", zip_folder(own, tmp_path / "Mine.zip"))
+    expect(page.get_by_role("radio", name="Mine")).to_be_checked()
+
+    indexing = hold(Space, "indexing")
+    page.get_by_label("Concept to erase").fill("fig")
+    button(page, "Stop").click()
+    expect(page.locator("#anchors")).to_contain_text("Stopped.")
+    indexing.set()
     erase(page, "fig")
-    expect(page.locator("#anchors")).to_contain_text("<img src=x onerror=a>")
-    page.get_by_role("button", name="Add a concept, or delete").click()
-    page.get_by_label("Concept to add").fill("date")
-    button(page, "Add").click()
-    expect(page.get_by_label("Your erasures", exact=True)).to_have_value("2. fig, date (space)")
-    button(page, "Delete this erasure").click()
-    expect(page.get_by_label("Your erasures", exact=True)).to_have_value("1. fig (space)")
+    expect(page.locator("#anchors")).to_contain_text("date")
 
-
-def test_the_sliders_and_the_deeper_tabs(page):
-    erase(page, "mango")
-    open_tab(page, "Strength")
-    expect(page.get_by_text("At strength 1,")).to_be_visible()
-    slide(page, "Strength", 0)
-    expect(page.get_by_text(re.compile("At strength 0,.* by 0%"))).to_be_visible()
-    expect(page.get_by_text("The likeliest answers")).to_be_visible()
-
-    open_tab(page, "Spectra")
-    size = page.get_by_role("cell", name=re.compile(" of 128"))
-    before = int(size.inner_text().split()[0])
-    slide(page, "ε", 3)
-    expect(size).not_to_have_text(f"{before} of 128")
-    assert int(size.inner_text().split()[0]) > before
-    expect(page.get_by_text(re.compile("^after: entropy"))).to_be_visible()
-
-    open_tab(page, "Bring it back")
-    button(page, "Try to bring it back").click()
-    expect(page.get_by_role("cell", name="reverse logic")).to_be_visible()
-
-    open_tab(page, "Report card")
-    button(page, "Score this erasure").click()
-    expect(page.locator("#report")).to_contain_text("mango: not known to this model")
-    expect(page.locator("#report")).to_contain_text("does not show that real photos")
-    page.get_by_text("Rendered text read").click()
-    expect(page.locator("#report .thumb:visible")).to_have_count(12)
-    with page.expect_download() as download:
-        page.get_by_text("Report to hand in").click()
-    assert download.value.suggested_filename == "report.html"
-
-    open_tab(page, "What if")
+    page.get_by_role("button", name="Delete Mine").click()
+    open_panel(page, "What if")
     button(page, "Run it and compare").click()
-    expect(page.locator("#what-if")).to_contain_text("B: mango (space, projector False)")
-    expect(page.locator("#what-if")).to_contain_text("Spectral entropy")
+    in_sight(page.get_by_role("alert").filter(has_text=re.compile("Mine .* is not on offer")))
+    erase(page, "date")
+    expect(page.locator("#training")).to_contain_text(re.compile("Mine .* is not on offer"))
+    assert len(visitor_of(page, server).rows()) == 1
 
 
-def test_the_example_and_every_lesson(page):
-    open_tab(page, "Learn")
-    expect(page.get_by_text("Run the example above first").first).to_be_visible()
-    page.get_by_role("button", name="Show me").click()
-    expect(page.locator("#showcase figure")).to_have_count(2)
-    lessons = page.locator("#lessons")
+def test_results_stay_with_their_erasure(page, hold, tmp_path):
+    erase(page, "pear")
+    button(page, "Start over").click()
+    erase(page, "mango")
+    open_panel(page, "Bring it back")
+    button(page, "Try to bring it back").click()
+    expect(page.get_by_role("cell", name="reverse logic").first).to_be_visible()
+    button(page, "lion").click()
+    expect(button(page, "Try to bring it back")).to_be_visible()
+
+    scoring = hold(gpu, "evaluate_job")
+    open_panel(page, "Report card")
+    page.get_by_label("Test photos").select_option(index=1)
+    enter(page, "Labels that show the concept", "mango, papaya")
+    button(page, "Score this erasure").click()
+    open_panel(page, "Your erasures")
+    page.get_by_role("radio", name="pear").click()
+    scoring.set()
+    settle(page)
+    assert load_erasure(download(button(page, "Download").last, tmp_path)).record.concepts.erase == ("pear",)
+    open_panel(page, "Report card")
+    expect(button(page, "Score this erasure")).to_be_visible()
+
+    open_panel(page, "Your erasures")
+    page.get_by_role("radio", name="mango").click()
+    open_panel(page, "What if")
+    page.get_by_label("Erase again with").select_option("method: instant")
+    button(page, "Run it and compare").click()
+    expect(page.locator("#comparison")).to_contain_text("B: mango")
+    page.reload()
+    expect(page.locator("#comparison")).to_contain_text("Spectral entropy")
+    open_panel(page, "Report card")
+    in_sight(page.locator(".report-card h3"))
+    shot(page, "report")
+    assert ",mango,papaya/" in download(button(page, "CSV"), tmp_path).read_text()
+    assert "mango" in download(button(page, "Report to hand in"), tmp_path).name
+
+
+def test_show_me_and_every_lesson(page):
+    button(page, "Learn").click()
+    expect(page.get_by_text("Erase a concept first").first).to_be_visible()
+    button(page, "Show me").click()
+    expect(side(page, "erased")).to_contain_text("Without cat")
+    settle(page)
+    open_panel(page, "Eigenspectra")
+    before = int(page.locator("#null-space").inner_text().split()[0])
+    slide(page, "ε", 3)
+    assert int(page.locator("#null-space").inner_text().split()[0]) > before
+
+    button(page, "Learn").click()
+    lessons = page.locator("#learn")
     alive = {
-        "strength": lambda: lessons.get_by_text("At strength 1,"),
+        "strength": lambda: lessons.get_by_text("% erased").first,
         "map": lambda: lessons.locator(".map"),
         "epsilon": lambda: lessons.get_by_text("Retained covariance"),
-        "flatness": lambda: slide(page, "What if the spectrum were…", -1) or lessons.get_by_role("cell", name="0.0000"),
+        "flatness": lambda: slide(page, "What if the spectrum were…", -1) or lessons.get_by_text("0.0000").last,
         "cutoff": lambda: lessons.get_by_text("FA = 0%"),
         "attack": lambda: button(page, "Try to bring it back").click() or lessons.get_by_text("only bans the word on"),
     }
     for number, lesson in enumerate(asset("lessons"), 1):
-        open_tab(page, f"{number}. {lesson['short']}")
-        expect(page.get_by_role("heading", name=lesson["title"])).to_be_visible()
-        expect(lessons.locator(".katex:visible")).to_have_count(1)
-        expect(alive[lesson["control"]]()).to_be_visible()
+        button(page, f"{number}. {lesson['short']}").click()
+        in_sight(page.get_by_role("heading", name=lesson["title"]))
+        expect(lessons.locator("math")).to_be_visible()
+        expect(alive[lesson["control"]]()).to_be_in_viewport()
+        shot(page, f"lesson-{number}")
+
+
+# Runs after every change to the page, and keeps each moment at which its parts were about different things.
+WATCH = """() => {
+    const all = (selector) => [...document.querySelectorAll(selector)];
+    const texts = (selector) => all(selector).map((part) => part.textContent.trim().replace(/^without /i, ""));
+    window.disagreements = [];
+    new MutationObserver(() => {
+        const chips = all(".chip [aria-checked=true]").map((chip) => chip.value).join(", ");
+        const names = new Set([chips, ...texts(".erased h3 span, #panel h2 span")]);
+        const runs = new Set(all("[data-run]").map((part) => part.dataset.run));
+        const photos = new Set(all("[data-photo]").map((part) => part.dataset.photo));
+        if (Math.max(names.size, runs.size, photos.size) > 1) disagreements.push([...names, ...runs, ...photos]);
+    }).observe(document.body, {subtree: true, childList: true, attributes: true, characterData: true});
+}"""
+CONTROLS = [
+    ".chip button",
+    "#thumbnails button",
+    "#prompts button",
+    "#tabs [value=erasures]",
+    "#tabs [value=attack], #tabs [value=chances]",
+    "#panel :is([data-act=select], [data-act=delete], [data-act=undelete], [data-act=attack])",
+    "#panel :is([data-act=select], [data-act=attack])",
+    "[data-act=stop], [data-act=resume], [data-act=clear]",
+]
+
+
+def test_a_random_walk_never_shows_a_result_under_the_wrong_erasure_or_photo(page, server, space):
+    dice, checked = random.Random(11), set()
+    page.evaluate(WATCH)
+    for step in range(1, 61):
+        move = dice.randrange(len(CONTROLS) + 3)
+        if move < len(CONTROLS):  # whichever is there at that instant, without waiting for anything
+            click = "(controls, share) => controls[Math.floor(share * controls.length)]?.click()"
+            page.locator(CONTROLS[move]).evaluate_all(click, dice.random())
+        else:
+            enter(page, "Concept to erase", dice.choice(["mango", "kiwi", "lime"]))
+        if step % 5:
+            continue
+        settle(page)
+        if not (run := page.locator(".turn").first.get_attribute("data-run")):
+            continue
+        slide(page, "Strength", 3)
+        erasure = visitor_of(page, server)[run].erasure
+        chips = page.locator(".chip [aria-checked=true]").all_inner_texts()
+        assert list(erasure.record.concepts.erase) == [chip.strip() for chip in chips]
+        digest = page.locator("#photo img").get_attribute("data-photo")
+        known = [*example_photos(), *server[0].indexed(server[0].default_pool).pictures]
+        photo = next(picture.path for picture in known if picture.digest == digest)
+        *_, expected = space.chat(erasure, photo, page.locator(".asked").text_content(), max_tokens=6, strength=3)
+        shown = ["".join(side(page, name).locator(".said").all_text_contents()) for name in ("original", "erased")]
+        assert list(map(_letters, shown)) == list(map(_letters, expected))
+        checked.add(expected)
+    assert page.evaluate("disagreements") == []
+    assert len(checked) > 3
+
+
+def _letters(text):
+    """A random model also says control characters, which HTML drops or changes."""
+    return re.sub(r"\W", "", text)
+
+
+def test_on_zerogpu_a_job_carries_its_visitors_request(page, server, monkeypatch):
+    callers, chat_job = [], gpu.chat_job
+
+    def noting(*args):
+        callers.append(LocalContext.request.get(None))
+        return chat_job(*args)
+
+    monkeypatch.setattr(gpu, "chat_job", noting)
+    monkeypatch.setattr(server[0], "metered", True)
+    with page.expect_response("**/queue/data*") as vouched:
+        page.reload()
+    vouched.value.finished()
+    enter(page, "Message", "Hello")
+    settle(page)
+    assert "Chrome" in callers[-1].headers["user-agent"]
+
+
+def test_erasures_outlast_a_restart_of_the_server(browser, models, pool, tmp_path):
+    env = os.environ | {"SPACE_CACHE": str(tmp_path), "SPACE_RETRIEVER": models["retriever"]}
+    options, port = ("--model", models["idefics3"], "--pools", str(pool), "--login", "class:secret"), free_port()
+
+    def log_in(page):
+        page.get_by_label("username").fill("class")
+        page.get_by_label("password").fill("secret")
+        button(page, "Login").click()
+
+    with served(*options, env=env, port=port) as (url, _):
+        page = visit(browser, url)
+        log_in(page)
+        erase(page, "mango")
+        said = side(page, "erased").inner_text()
+    in_sight(page.get_by_text("The server does not answer"))
+    with served(*options, env=env, port=port):
+        in_sight(button(page, "Log in again"))
+        button(page, "Log in again").click()
+        log_in(page)
+        settle(page)
+        assert "Without mango" in said
+        assert side(page, "erased").inner_text() == said
+        open_panel(page, "Your erasures")
+        expect(rows(page)).to_have_text([re.compile("mango")])
+    page.context.close()

@@ -1,6 +1,6 @@
 """All work with the big model, as jobs that take and yield plain CPU data, so that ZeroGPU can run them in a fork."""
 
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -21,13 +21,16 @@ from space_demo.progress import Steps
 from space_demo.scoring.inspection import attack, likeliest, touched
 from space_demo.scoring.report import Report
 from space_demo.scoring.trials import Trial
+from space_demo.vlm.chat import Turn
 from space_demo.vlm.decoding import Answer, Question, answer
 from space_demo.vlm.hardware import within_memory
+from space_demo.vlm.model import Edit
+from space_demo.vlm.treatment import ORIGINAL
 
-SHORT, LONG = (
-    15,
-    60,
-)  # seconds asked of ZeroGPU. An anonymous visitor has 120 a day, and a request must fit what is left.
+# Seconds asked of ZeroGPU. An anonymous visitor has 120 a day, and a request must fit what is left.
+SHORT = 15
+LONG = 60
+ANSWER_TOKENS = 64
 
 
 @dataclass(frozen=True)
@@ -68,13 +71,20 @@ def evaluate_job(space: Space, erasure: Erasure, photos: Pool, scope: Scope) -> 
     return evaluate(space.vlm, erasure, photos, scope)
 
 
-def strength_job(
-    space: Space, erasure: Erasure, photo: Picture, strength: float
-) -> tuple[dict[str, tuple[float, float]], Tensor]:
-    if not (edit := erasure.treatment(space.vlm).edit):
-        raise SpaceError("This baseline changes no weights, so it has no strength.")
-    features, edit = space.chats.features(photo), edit.scaled(strength)
-    return likeliest(space.vlm, features, edit, erasure.record.concepts.question), touched(space.vlm, features, edit)
+def chat_job(
+    space: Space, erasure: Erasure | None, photo: Picture, history: Sequence[Turn], message: str, strength: float
+) -> Iterator[tuple[str, str]]:
+    treatment = erasure.treatment(space.vlm) if erasure else ORIGINAL
+    return space.chats.reply(treatment, photo, history, message, ANSWER_TOKENS, strength)
+
+
+def likeliest_job(space: Space, erasure: Erasure, photo: Picture, strength: float) -> dict[str, tuple[float, float]]:
+    edit = _edit(space, erasure).scaled(strength)
+    return likeliest(space.vlm, space.chats.features(photo), edit, erasure.record.concepts.question)
+
+
+def touched_job(space: Space, erasure: Erasure, photo: Picture, strength: float) -> Tensor:
+    return touched(space.vlm, space.chats.features(photo), _edit(space, erasure).scaled(strength))
 
 
 def attack_job(space: Space, erasure: Erasure, photo: Picture, cache: Path) -> Steps[list[list[Trial]]]:
@@ -86,3 +96,9 @@ def attack_job(space: Space, erasure: Erasure, photo: Picture, cache: Path) -> S
 
 def original_job(space: Space, photo: Picture, question: Question) -> Answer:
     return answer(space.vlm, space.vlm.tokens(space.chats.features(photo)), [[question]])[0][0]
+
+
+def _edit(space: Space, erasure: Erasure) -> Edit:
+    if not (edit := erasure.treatment(space.vlm).edit):
+        raise SpaceError("This baseline changes no weights, so it has no strength.")
+    return edit

@@ -1,10 +1,10 @@
-"""What the page can ask for. Visitors name pools and erasures by key, never by path."""
+"""The work that visitors can ask of the one shared model. They name pools by key, never by path."""
 
+import logging
 import threading
-import time
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -15,19 +15,21 @@ from spaces.config import Config
 from space_demo.api import Space
 from space_demo.concepts import Concepts
 from space_demo.config import Hosting
-from space_demo.erase.anchors import DRAWING, GENERIC, Selection, tpas
-from space_demo.erase.erasure import Erasure, Record
+from space_demo.erase.anchors import Selection, tpas
+from space_demo.erase.erasure import Erasure
 from space_demo.erase.material import prepare_pool
-from space_demo.erase.pipeline import RANK
 from space_demo.erase.settings import Settings
 from space_demo.errors import SpaceError
-from space_demo.evaluation import Scope, stand_by_photos
+from space_demo.evaluation import Scope, stand_by
 from space_demo.export import load_erasure
-from space_demo.hosting import gpu
-from space_demo.hosting.visitors import Visitor, Visitors, expire
-from space_demo.limits import LIMITS
+from space_demo.hosting import gpu, upkeep
+from space_demo.hosting.lines import Line, within_time
+from space_demo.hosting.offers import by_key
+from space_demo.hosting.orders import Order, Request
+from space_demo.hosting.visitors import Kept, Visitor, Visitors
 from space_demo.pool.cache import fingerprint
-from space_demo.pool.packs import PACKS
+from space_demo.pool.folders import Pool
+from space_demo.pool.pictures import Picture
 from space_demo.pool.retriever import Index
 from space_demo.pool.sources import open_pool
 from space_demo.pool.starter import example_photos
@@ -37,43 +39,45 @@ from space_demo.scoring.report import Report
 from space_demo.storage import cache_root
 from space_demo.vlm.chat import Turn
 
-NO_PHOTOS = (
-    "No test photos were given, so this used the example photos and pictures of the pool that the erasure never "
-    "read. They are few, and may be drawings: this does not show that real photos of the concept are forgotten."
-)
 ON_PAGE = Scope(per_target=8, per_neighbour=2, neighbours=24)
-
-
-@dataclass(frozen=True)
-class Request:
-    concepts: Concepts
-    pool: str
-    settings: Settings
-    unticked: tuple[str, ...] = ()
-
-    @classmethod
-    def of(cls, record: Record) -> "Request":
-        return cls(record.concepts, record.pool, record.settings, record.unticked)
+QUICK_METHOD = "instant"
 
 
 class Studio:
     def __init__(self, hosting: Hosting) -> None:
         self.hosting = hosting
+        self.pools = by_key(hosting.pools)
+        self.test_sets = by_key(hosting.photos)
+        if not self.pools:
+            raise SpaceError("Name at least one pool, such as “starter”.")
+        self.default_pool = next(iter(self.pools))
         # ZeroGPU counts seconds, so there the retriever stays on the CPU and previews are free.
-        device = torch.device("cpu") if Config.zero_gpu else None
-        self.space = Space(hosting.model, hosting.quantize or None, hosting.retriever, device)
-        self.worker, self.visitors = gpu.Worker(self.space), Visitors(cache_root() / "visitors")
-        self.pools, self.test_sets = _by_key(hosting.pools), _by_key(hosting.photos)
-        self.status, self.failure = "Starting", ""
-        self._loaded, self._settled = threading.Event(), threading.Event()
+        self.metered = bool(Config.zero_gpu)
+        retriever_device = torch.device("cpu") if self.metered else None
+        self.space = Space(
+            hosting.model,
+            hosting.quantize or None,
+            hosting.retriever,
+            retriever_device,
+            device=hosting.device or None,
+            dtype=hosting.dtype or None,
+        )
+        self.visitors = Visitors(cache_root() / upkeep.VISITORS)
+        self.status = "Starting"
+        self.failure = ""
+        self._worker = gpu.Worker(self.space)
+        self._lines = {"long": Line(1), "quick": Line(1), "short": Line(2), "indexing": Line(2)}
+        self._loaded = threading.Event()
         self._indexes: dict[str, Index] = {}
-        self._results = cache_root() / "results"
+        self._index_locks = {key: threading.Lock() for key in self.pools}
+        self._index_progress: dict[str, Progress] = {}
 
     def start(self) -> None:
         """Load in the background, so that the page shows at once. ZeroGPU must see the model before launch."""
-        if Config.zero_gpu:
+        if self.metered:
             self._load()
-        threading.Thread(target=self._look_after, daemon=True).start()
+        threading.Thread(target=self._warm_up, daemon=True).start()
+        threading.Thread(target=upkeep.keep_tidy, daemon=True).start()
 
     def ready(self) -> Steps[None]:
         while not self._loaded.wait(0.2):
@@ -81,112 +85,155 @@ class Studio:
         if self.failure:
             raise SpaceError(self.failure)
 
+    def indexed(self, key: str) -> Index | None:
+        """One of the host's pools, if it is ready."""
+        return self._indexes.get(key)
+
     def index(self, visitor: Visitor | None, key: str) -> Steps[Index]:
         yield from self.ready()
         if visitor and key in visitor.uploads():
-            return _named((yield from self.space.indexing(visitor.folder / "uploads" / key, visitor.folder)), key)
+            indexing = self.space.indexing(visitor.folder / "uploads" / key, visitor.upload_cache(key))
+            return _named((yield from self._lines["indexing"].take_turn(visitor.token, indexing)), key)
         if key not in self.pools:
-            raise SpaceError(f"The pool “{key[:60]}” is not on offer here. Choose from {', '.join(self.pools)}.")
-        while key == next(iter(self.pools)) and not self._settled.wait(0.2):
-            yield Progress(self.status)
-        return (yield from self._host_index(key))
-
-    def _host_index(self, key: str) -> Steps[Index]:
+            raise SpaceError(
+                f"The pool “{key[:60]}” is not on offer here. Upload it, or choose from {', '.join(self.pools)}."
+            )
         if key not in self._indexes:
-            self._indexes[key] = _named((yield from self.space.indexing(self.pools[key])), key)
+            yield from self._index_once(key)
         return self._indexes[key]
 
-    def select(self, visitor: Visitor | None, request: Request) -> Steps[Selection]:
-        index = yield from self.index(visitor, request.pool)
+    def select(self, visitor: Visitor | None, request: Request, index: Index | None = None) -> Steps[Selection]:
+        index = index or (yield from self.index(visitor, request.pool))
         return tpas(self.space.retriever, index, request.concepts, request.settings).without(request.unticked)
 
-    def erase(self, visitor: Visitor, request: Request) -> Steps[str]:
-        """Return the new run's key. Identical requests share a result, unless it came from somebody's own pictures."""
-        visitor.check_room()
-        selection, vlm = (yield from self.select(visitor, request)), self.space.vlm
-        results = self._results if request.pool in self.pools else visitor.folder / "results"
-        result = results / fingerprint(vlm.name, vlm.revision, vlm.precision, request, selection.pictures)
-        if result.is_dir():
-            result.touch()
-            return visitor.keep(Erasure.load(result))
-        seconds = gpu.erase_seconds(selection, request.settings)
-        erasure = yield from self.worker.run(Space.erasing, seconds, selection, request.settings)
-        with suppress(SpaceError, OSError):  # somebody else finished the same request first
-            erasure.save(result)
-        return visitor.keep(erasure)
+    def run_of(self, request: Request | None) -> str:
+        """The key of the erasure that a request gives."""
+        return fingerprint(self.hosting.model, request) if request else ""
 
-    def adopt(self, visitor: Visitor, archive: Path) -> Steps[str]:
+    def erase(self, visitor: Visitor, request: Request, selection: Selection, owner: str = "") -> Steps[Erasure]:
+        """Identical requests share a result, unless it came from somebody's own pictures."""
+        result = self._result(visitor, request, selection)
+
+        def make() -> Steps[Erasure]:
+            if result.is_dir():  # perhaps made while this request waited
+                result.touch()
+                return Erasure.load(result)
+            seconds = gpu.erase_seconds(selection, request.settings)
+            erasure = yield from within_time(self._worker.run(Space.erasing, seconds, selection, request.settings))
+            erasure.save(result)
+            return erasure
+
+        if result.is_dir():
+            return (yield from make())
+        line = self._lines["quick" if request.settings.method == QUICK_METHOD else "long"]
+        return (yield from line.take_turn(owner or visitor.token, make()))
+
+    def has_made(self, visitor: Visitor, request: Request, selection: Selection) -> bool:
+        return self._result(visitor, request, selection).is_dir()
+
+    def adopt(self, visitor: Visitor, archive: Path) -> Steps[Kept]:
         """Keep an uploaded erasure, if it is within the limits and for this model. Its own paths are dropped."""
         erasure = load_erasure(archive)
         yield from self.ready()
-        vlm, concepts = self.space.vlm, erasure.record.concepts
+        vlm = self.space.vlm
         erasure.check_fits(vlm)
-        concepts = Concepts.parse(concepts.erase, concepts.keep, concepts.question)
-        LIMITS.check("concepts", len(erasure.edit.key) / RANK if erasure.edit else 0, "This erasure")
-        record = replace(erasure.record, concepts=concepts, model=vlm.name, layer=vlm.family.layer)
-        return visitor.keep(replace(erasure, record=record))
+        order = Order.of(erasure.record)
+        if not (request := order.request):
+            raise SpaceError("This erasure names no concept.")
+        concepts = request.concepts.understanding(erasure.record.concepts.meanings)
+        record = replace(erasure.record, concepts=concepts, model=vlm.name)
+        return visitor.keep(fingerprint(record), Order.of(record), replace(erasure, record=record))
 
-    def chat(self, erasure: Erasure, photo: Path, message: str, history: Sequence[Turn]) -> Iterator[tuple[str, str]]:
-        finish(self.ready())
-        return self.worker.run(Space.chat, gpu.SHORT, erasure, photo, message, history)
+    def chat(
+        self,
+        owner: str,
+        erasure: Erasure | None,
+        photo: Picture,
+        history: Sequence[Turn],
+        message: str,
+        strength: float = 1.0,
+    ) -> Generator[Progress | tuple[str, str], None, None]:
+        """Yield the place in line, and then both answers so far."""
+        return self.look(owner, gpu.chat_job, erasure, photo, history, message, strength)
 
-    def work(self, job: Any, seconds: int, *args: object) -> Steps[Any]:
+    def look(self, owner: str, job: Callable[..., Any], *args: object) -> Steps[Any]:
+        """Run a short job, in a line that no erasure holds up."""
         yield from self.ready()
-        return (yield from self.worker.run(job, seconds, *args))
+        return (yield from self._lines["short"].take_turn(owner, self._worker.run(job, gpu.SHORT, *args)))
 
-    def look(self, job: Any, *args: object) -> Any:
-        """The result of a short job."""
-        return finish(self.work(job, gpu.SHORT, *args))
-
-    def score(self, visitor: Visitor, erasure: Erasure, photos: str = "", relearn: bool = False) -> Steps[Report]:
-        yield from self.ready()
-        if not photos:
-            pool = stand_by_photos((yield from self.select(visitor, self.repeat(visitor, erasure))))
-        elif photos in visitor.uploads():
-            pool = yield from open_pool(visitor.folder / "uploads" / photos, visitor.folder)
-        elif photos in self.test_sets:
-            pool = yield from open_pool(self.test_sets[photos])
+    def test_photos(self, visitor: Visitor, key: str) -> Steps[Pool]:
+        if key in visitor.uploads():
+            pool = yield from open_pool(visitor.folder / "uploads" / key, visitor.upload_cache(key))
+        elif key in self.test_sets:
+            with _known_as(key, self.test_sets[key]):
+                pool = yield from open_pool(self.test_sets[key])
         else:
             raise SpaceError("Those test photos are not on offer here.")
-        report = yield from self.worker.run(
-            gpu.evaluate_job, gpu.LONG, erasure, pool, replace(ON_PAGE, relearn=relearn)
-        )
-        if self._judge:
-            report = replace(report, trials=tuple((yield from judged(report.trials, self._judge))))
-        return report if photos else replace(report, notes=(NO_PHOTOS, *report.notes))
+        return replace(pool, name=key)
 
-    def repeat(self, visitor: Visitor, erasure: Erasure) -> Request:
-        """The request that made an erasure, on the default pool if its own is not here."""
-        request = Request.of(erasure.record)
-        here = request.pool in (*self.pools, *visitor.uploads())
-        return request if here else replace(request, pool=next(iter(self.pools)))
-
-    def example(self) -> Request:
-        return Request(Concepts.parse(str(example_photos()[0].label)), next(iter(self.pools)), Settings())
+    def score(self, visitor: Visitor, kept: Kept, photos: str = "", scope: Scope = ON_PAGE) -> Steps[Report]:
+        yield from self.ready()
+        judge = self._judge  # first, so that a judge that cannot be loaded costs no scoring
+        if photos:
+            pool = yield from self.test_photos(visitor, photos)
+        else:
+            record = kept.erasure.record
+            own_is_here = record.pool in (*self.pools, *visitor.uploads())  # if not, the report says so
+            index = yield from self.index(visitor, record.pool if own_is_here else self.default_pool)
+            pool = stand_by(self.space.retriever, record, index)
+        scoring = within_time(self._worker.run(gpu.evaluate_job, gpu.LONG, kept.erasure, pool, scope))
+        report = yield from self._lines["long"].take_turn(visitor.token, scoring)
+        return replace(report, trials=tuple((yield from judged(report.trials, judge)))) if judge else report
 
     def prepare(self) -> Steps[None]:
         """Fetch every model and pool on offer, and look at all of the default pool, so that class never waits."""
-        self.start()
-        yield from self.ready()
+        self._load()
         for key in self.pools:
             yield from self.index(None, key)
         for source in self.test_sets.values():
             yield from open_pool(source)
-        example, visitor = self.example(), self.visitors.new()
+        example = Request(Concepts.parse(str(example_photos()[0].label)), self.default_pool, Settings())
         yield from prepare_pool(self.space.vlm, self._indexes[example.pool], example.concepts.question)
-        yield from self.score(visitor, visitor.erasure((yield from self.erase(visitor, example))))
+        visitor = self.visitors.new()
+        erasure = yield from self.erase(visitor, example, (yield from self.select(visitor, example)))
+        yield from self.score(visitor, visitor.keep(self.run_of(example), Order.of(erasure.record), erasure))
 
     @cached_property
     def _judge(self) -> Judge | None:
         return judge_named(self.hosting.judge, self.hosting.judge_url, torch.device("cpu"))
 
-    def _load(self) -> None:
+    def _result(self, visitor: Visitor, request: Request, selection: Selection) -> Path:
+        vlm = self.space.vlm
+        root = cache_root() if request.pool in self.pools else visitor.upload_cache(request.pool)
+        return root / upkeep.RESULTS / fingerprint(vlm.name, vlm.revision, vlm.precision, request, selection.pictures)
+
+    def _index_once(self, key: str) -> Steps[None]:
+        """Whoever comes first indexes the pool and the others watch. If they stop, the next one carries on."""
+        lock = self._index_locks[key]
+        while not lock.acquire(timeout=0.2):
+            yield self._index_progress.get(key, Progress("Opening the pool"))
         try:
-            self.status = f"Loading {self.hosting.model}. The first time, it is downloaded"
-            vlm = self.space.chats.vlm
-            self.status = f"Loading {self.hosting.retriever}"
-            self.space.retriever.embed_names([*GENERIC, DRAWING])
-            self.status = str(vlm)
+            with _known_as(key, self.pools[key]):
+                indexing = self.space.indexing(self.pools[key])
+                while key not in self._indexes:
+                    try:
+                        self._index_progress[key] = next(indexing)
+                    except StopIteration as end:
+                        self._indexes[key] = _named(end.value, key)
+                    else:
+                        yield self._index_progress[key]
+        finally:
+            lock.release()
+
+    def _load(self) -> None:
+        model, retriever = Path(self.hosting.model).name, Path(self.hosting.retriever).name
+        try:
+            with _known_as(model, self.hosting.model), _known_as(retriever, self.hosting.retriever):
+                self.status = f"Loading {model}. The first time, it is downloaded"
+                vlm = self.space.chats.vlm
+                self.status = f"Loading {retriever}"
+                self.space.retriever.embed_names([])
+            self.status = str(vlm).replace(vlm.name, model)
         except SpaceError as error:
             self.status = self.failure = str(error)
         except Exception:
@@ -195,34 +242,22 @@ class Studio:
         finally:
             self._loaded.set()
 
-    def _look_after(self) -> None:
+    def _warm_up(self) -> None:
         if not self._loaded.is_set():
             self._load()
-        idle = self.status
-        try:
-            with suppress(SpaceError):  # a visitor who picks that pool gets the message
-                finish(self.ready())
-                finish(self._host_index(next(iter(self.pools))), lambda step: setattr(self, "status", str(step)))
-        finally:
-            self.status = idle
-            self._settled.set()
-        while True:
-            expire(self.visitors.root)
-            expire(self._results)
-            time.sleep(30)
-
-    @property
-    def settled(self) -> bool:
-        return self._settled.is_set()
+        with suppress(SpaceError):  # it is in the log, and a visitor who needs the pool gets the message
+            finish(self.index(None, self.default_pool))
 
 
-def _by_key(sources: str) -> dict[str, str]:
-    """A folder is known to visitors by the end of its path."""
-    listed = [source.strip() for source in sources.split(",") if source.strip()]
-    keys = [s if s.partition(":")[0] in (*PACKS, "hf") else "/".join(Path(s).parts[-2:]).lstrip("/") for s in listed]
-    if len(set(keys)) < len(keys):
-        raise SpaceError(f"Two of these would have the same name on the page: {sources}. Rename a folder.")
-    return dict(zip(keys, listed, strict=True))
+@contextmanager
+def _known_as(key: str, source: str) -> Iterator[None]:
+    """A failure's whole message goes to the host's log. Visitors read it with the key in place of the path."""
+    try:
+        yield
+    except SpaceError as error:
+        logging.getLogger(__name__).error("%s", error)
+        is_path = Path(source).is_absolute() or source.startswith("~")
+        raise SpaceError(str(error).replace(str(Path(source).expanduser()), key) if is_path else str(error)) from error
 
 
 def _named(index: Index, key: str) -> Index:

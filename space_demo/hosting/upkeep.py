@@ -14,7 +14,7 @@ from space_demo.storage import cache_root
 
 VISITORS, RESULTS = "visitors", "results"
 # Kinds of cached file that depend on models and pictures alone. Any other kind may hold something that was typed.
-LASTING = {"features", "embeddings", "revisions"}
+LASTING = {"features", "embeddings", "revisions", "background"}
 # Never trimmed: pictures that a running server may be showing, and locks that it may be holding.
 IN_USE = {"pools", "signs", "locks"}
 PAUSE_SECONDS = 60

@@ -1,19 +1,90 @@
-"""Each visitor is a folder, named by an unguessable token. Memory holds nothing of theirs, and expiry is deletion."""
+"""Each visitor is a folder, named by an unguessable token. It holds all that is theirs, and expiry is deletion.
 
+state.json                what their page shows
+erasures/RUN/order.json   what was asked for
+erasures/RUN/quick/       the erasure that answers until the trained one is ready, and the results about it
+erasures/RUN/final/       the trained one, and the results about it
+uploads/, photos/         their zips and photos, beside the caches of what is computed from them
+"""
+
+import json
 import re
 import secrets
 import shutil
-import time
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from functools import cache, lru_cache
 from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter
 
 from space_demo.erase.erasure import Erasure
 from space_demo.errors import SpaceError
+from space_demo.hosting.orders import Order
 from space_demo.limits import LIMITS
-from space_demo.storage import whole
+from space_demo.pool.pictures import Picture, digest_of
+from space_demo.pool.sources import check_pool_zip
+from space_demo.progress import T
+from space_demo.storage import shown_name, whole, write_whole
 
-GONE = "That erasure has expired, or is not yours. Reload the page and erase again."
-UPLOADS_KEPT = 4
+GONE = "That erasure has expired, or is not yours. Erase the concept again."
+QUICK, FINAL = "quick", "final"
+PHOTOS_KEPT = 2
+
+_adapter: Any = cache(TypeAdapter)
+
+
+def store(path: Path, value: object) -> None:
+    """Save dataclasses and plain data as JSON."""
+    write_whole(path, json.dumps(value, default=lambda part: str(part) if isinstance(part, Path) else asdict(part)))
+
+
+def stored(path: Path, kind: type[T]) -> T | None:
+    """What `store` saved, or None if it is missing or no longer readable."""
+    with suppress(FileNotFoundError, ValueError, SpaceError):
+        return _adapter(kind).validate_python(json.loads(path.read_bytes()))
+    return None
+
+
+@dataclass(frozen=True)
+class Kept:
+    """One finished erasure. It never changes, and results about it lie in its folder, so they cannot stray."""
+
+    folder: Path
+
+    @property
+    def run(self) -> str:
+        return self.folder.parent.name
+
+    @property
+    def quick(self) -> bool:
+        return self.folder.name == QUICK
+
+    @property
+    def erasure(self) -> Erasure:
+        return _load(self.folder)
+
+    @property
+    def order(self) -> Order:
+        return stored(self.folder.with_name("order.json"), Order) or Order.of(self.erasure.record)
+
+    @property
+    def deleted(self) -> bool:
+        return self.folder.with_name("deleted").exists()
+
+    def set_deleted(self, deleted: bool) -> None:
+        """Only a mark, so that it can be undone until the room is needed."""
+        if deleted:
+            self.folder.with_name("deleted").touch()
+        else:
+            self.folder.with_name("deleted").unlink(missing_ok=True)
+
+    def result(self, name: str) -> Path:
+        return self.folder / "results" / f"{name}.json"
+
+
+_load = lru_cache(maxsize=32)(Erasure.load)
 
 
 @dataclass(frozen=True)
@@ -24,38 +95,72 @@ class Visitor:
     def token(self) -> str:
         return self.folder.name
 
-    def keep(self, erasure: Erasure) -> str:
-        self.check_room()
-        run = f"{time.time_ns():x}"
-        erasure.save(self.folder / "erasures" / run)
-        return run
+    def keep(self, run: str, order: Order, erasure: Erasure, version: str = FINAL) -> Kept:
+        folder = self.folder / "erasures" / run
+        if not self.find(run):
+            self.make_room()
+            store(folder / "order.json", order)
+        if not (folder / version).is_dir():
+            erasure.save(folder / version)
+        return Kept(folder / version)
 
-    def check_room(self) -> None:
-        LIMITS.check("erasures", len(self.runs()) + 1, "Delete an erasure first: your list")
+    def make_room(self) -> None:
+        """For one more erasure."""
+        rows = self.rows()
+        LIMITS.check("erasures", sum(not kept.deleted for kept in rows) + 1, "Delete an erasure first: your list")
+        if len(rows) >= LIMITS.erasures:
+            shutil.rmtree(next(kept for kept in rows if kept.deleted).folder.parent)
 
-    def runs(self) -> list[str]:
-        return _names(self.folder / "erasures")
+    def rows(self) -> list[Kept]:
+        """Oldest first, the deleted ones too."""
+        orders = sorted(self.folder.glob("erasures/*/order.json"), key=lambda path: path.stat().st_mtime_ns)
+        return [kept for path in orders if (kept := self.find(path.parent.name))]
 
-    def erasure(self, run: str | None) -> Erasure:
-        if run not in self.runs():
-            raise SpaceError(GONE if run else "Erase a concept first.")
-        return Erasure.load(self.folder / "erasures" / run)
+    def find(self, run: str) -> Kept | None:
+        """The trained erasure if it is ready, or else the quick one."""
+        folders = [self.folder / "erasures" / run / version for version in (FINAL, QUICK)] if _is_key(run) else []
+        return next((Kept(folder) for folder in folders if folder.is_dir()), None)
 
-    def forget(self, run: str) -> None:
-        if run in self.runs():
-            shutil.rmtree(self.folder / "erasures" / run)
+    def __getitem__(self, run: str) -> Kept:
+        if not (kept := self.find(run)):
+            raise SpaceError(GONE)
+        return kept
 
     def upload(self, archive: Path) -> str:
-        """Keep a zip as one of this visitor's pools, and return its name."""
-        name = re.sub(r"[^\w .-]", "_", archive.stem)[:40].strip(" .") + " (yours).zip"
-        if name not in self.uploads() and len(self.uploads()) >= UPLOADS_KEPT:
-            raise SpaceError(f"You can upload at most {UPLOADS_KEPT} zips. One of the same name replaces the old one.")
-        with whole(self.folder / "uploads" / name) as draft:
-            shutil.copyfile(archive, draft)
-        return name
+        """Keep a zip of pictures. Its key holds a mark of its content, so that it never stands for another zip."""
+        stem = re.sub(r"[^\w .-]", "_", Path(shown_name(archive)).stem)[:40].strip(" .")
+        key = f"{stem} ({digest_of(archive)[:6]}).zip"
+        if key not in self.uploads():
+            LIMITS.check("uploads", len(self.uploads()) + 1, "Delete one of your zips first: another")
+            check_pool_zip(archive)
+            with whole(self.folder / "uploads" / key) as draft:
+                shutil.copyfile(archive, draft)
+        return key
 
     def uploads(self) -> list[str]:
-        return _names(self.folder / "uploads")
+        return sorted(entry.name for entry in self.folder.glob("uploads/[!.]*"))
+
+    def upload_cache(self, key: str) -> Path:
+        return self.folder / "computed" / key
+
+    def delete_upload(self, key: str) -> None:
+        if key in self.uploads():
+            (self.folder / "uploads" / key).unlink()
+            shutil.rmtree(self.upload_cache(key), ignore_errors=True)
+
+    def add_photo(self, file: Path) -> Picture:
+        """Keep a photo as the model will get it, in place of the oldest."""
+        photo = Picture.at(file)
+        path = self.folder / "photos" / f"{photo.digest}.png"
+        with whole(path) as draft:
+            photo.load().save(draft, "PNG", compress_level=1)
+        for old in self.photos()[:-PHOTOS_KEPT]:
+            old.path.unlink()
+        return Picture(path, photo.digest)
+
+    def photos(self) -> list[Picture]:
+        paths = sorted(self.folder.glob("photos/*.png"), key=lambda path: path.stat().st_mtime_ns)
+        return [Picture(path, path.stem) for path in paths]
 
 
 class Visitors:
@@ -69,7 +174,7 @@ class Visitors:
         return Visitor(folder)
 
     def knows(self, token: object) -> bool:
-        return bool(isinstance(token, str) and re.fullmatch(r"[0-9a-f]{32}", token) and (self.root / token).is_dir())
+        return isinstance(token, str) and _is_key(token) and (self.root / token).is_dir()
 
     def __getitem__(self, token: str) -> Visitor:
         if not self.knows(token):
@@ -78,12 +183,5 @@ class Visitors:
         return Visitor(self.root / token)
 
 
-def expire(folder: Path) -> None:
-    """Delete whatever in `folder` has not been touched within the idle limit."""
-    for entry in folder.glob("*/"):
-        if time.time() - entry.stat().st_mtime > 60 * LIMITS.idle_minutes:
-            shutil.rmtree(entry, ignore_errors=True)
-
-
-def _names(folder: Path) -> list[str]:
-    return sorted(entry.name for entry in folder.glob("[!.]*"))
+def _is_key(text: str) -> bool:
+    return bool(re.fullmatch(r"[0-9a-f]{32}", text))

@@ -1,55 +1,90 @@
 """The HTTP API: /anchors, /erase and /chat."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
 from functools import wraps
 from typing import Any
 
 import gradio as gr
+from gradio.context import LocalContext
 
 from space_demo.concepts import Concepts
 from space_demo.erase.settings import Settings
 from space_demo.errors import SpaceError
-from space_demo.export import save_zip
-from space_demo.hosting.studio import Request, Studio
-from space_demo.progress import finish
-from space_demo.ui.page import LINES, offered, uploaded
+from space_demo.hosting.orders import Order, Request
+from space_demo.hosting.studio import Studio
+from space_demo.hosting.visitors import GONE
+from space_demo.pool.pictures import Picture
+from space_demo.progress import Progress, Steps, T, finish
+from space_demo.ui.files import public_folder, uploaded, write_download
 
 
 def add_endpoints(studio: Studio) -> None:
-    def request(concepts: str, keep: str, pool: str, settings: Settings) -> Request:
-        return Request(Concepts.parse(concepts, keep), pool or next(iter(studio.pools)), settings)
-
     def anchors(concepts: str, keep: str = "", pool: str = "") -> Iterator[dict]:
         """Each concept's proxy anchors, and how many pictures were left out."""
-        selection = finish(studio.select(None, request(concepts, keep, pool, Settings())))
+        request = Request(Concepts.parse(concepts, keep), pool or studio.default_pool, Settings())
+        selection = finish(studio.select(None, request))
         found = {
-            concept: [{"file": a.picture.path.name, "label": a.picture.label, "similarity": a.similarity} for a in near]
+            concept: [{"file": a.picture.name, "label": a.picture.label, "similarity": a.similarity} for a in near]
             for concept, near in selection.anchors.items()
         }
         yield {
             "anchors": found,
-            "left_out": {c: len(p) for c, p in selection.left_out.items()},
+            "left_out": {concept: len(pictures) for concept, pictures in selection.left_out.items()},
+            "understood": selection.understood,
+            "kinds": selection.concepts.kinds,
             "notes": selection.notes,
         }
 
-    def erase(concepts: str, keep: str = "", pool: str = "", method: str = "space", seed: int = 0) -> Iterator[dict]:
+    def erase(
+        concepts: str, keep: str = "", pool: str = "", method: str = "space", seed: int = 0, instead: str = ""
+    ) -> Iterator[dict]:
         """Stream progress, and end with the erasure's secret key and its zip."""
-        wanted, visitor = request(concepts, keep, pool, Settings(method=method, seed=seed)), studio.visitors.new()
-        for step in studio.erase(visitor, wanted):
-            yield {"progress": str(step)}
-        erasure = visitor.erasure(*visitor.runs())
-        file = gr.FileData(path=offered("erasure.zip", lambda path: save_zip(erasure, path))).model_dump()
-        yield {"erasure": visitor.token, "concepts": erasure.record.concepts.erase, "zip": file}
+        settings = Settings(method=method, seed=seed)
+        request = Request(Concepts.parse(concepts, keep, instead=instead), pool or studio.default_pool, settings)
+        selection = yield from _reported(studio.select(None, request))
+        visitor = studio.visitors.new()
+        erasure = yield from _reported(studio.erase(visitor, request, selection, _caller()))
+        kept = visitor.keep(studio.run_of(request), Order.of(erasure.record), erasure)
+        yield {
+            "erasure": visitor.token,
+            "concepts": erasure.record.concepts.erase,
+            "notes": selection.notes,
+            "zip": gr.FileData(path=str(write_download(public_folder(), "zip", kept))).model_dump(),
+        }
 
     def chat(erasure: str, photo: gr.FileData, message: str, history: list[list[str]] | None = None) -> Iterator[dict]:
         """Stream both answers. `history` holds a [message, original, erased] for each earlier turn."""
-        visitor, turns = studio.visitors[erasure], _turns(history)
-        made = visitor.erasure(next(iter(visitor.runs()), None))
-        for before, after in studio.chat(made, uploaded(dict(photo).get("path", "")), message, turns):
-            yield {"original": before, "erased": after}
+        if not (rows := studio.visitors[erasure].rows()):
+            raise SpaceError(GONE)
+        picture = Picture.at(uploaded(dict(photo).get("path", "")))
+        for said in studio.chat(_caller(), rows[0].erasure, picture, _turns(history), message):
+            if not isinstance(said, Progress):
+                yield {"original": said[0], "erased": said[1]}
 
-    for endpoint, line in ((anchors, "light"), (erase, "long"), (chat, "short")):
-        gr.api(_plainly(endpoint), api_name=endpoint.__name__, concurrency_id=line, concurrency_limit=LINES[line])
+    # The studio has its own lines. Gradio's would all share one length, so that erasures could crowd out chat.
+    for endpoint, at_once in ((anchors, 8), (erase, None), (chat, None)):
+        gr.api(_plainly(endpoint), api_name=endpoint.__name__, concurrency_limit=at_once)
+
+
+def _caller() -> str:
+    """Programs take turns by address, since they can open any number of sessions."""
+    request = LocalContext.request.get(None)
+    return request.client.host if request and request.client else "unknown"
+
+
+def _reported(steps: Steps[T]) -> Generator[dict, None, T]:
+    """Yield each progress message once, and return the result."""
+    last = ""
+    with closing(steps):
+        while True:
+            try:
+                message = str(next(steps))
+            except StopIteration as end:
+                return end.value
+            if message != last:
+                yield {"progress": message}
+            last = message
 
 
 def _turns(history: Any) -> list[tuple[str, str, str]]:

@@ -1,0 +1,99 @@
+"""What the first screen shows, read from a visitor's desk for one drawing of the page."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from space_demo.erase.anchors import Selection
+from space_demo.hosting import gpu
+from space_demo.hosting.desk import Desk
+from space_demo.hosting.jobs import Job
+from space_demo.hosting.photos import photos_of
+from space_demo.pool.pictures import Picture
+from space_demo.pool.starter import example_photos
+from space_demo.ui import drawing
+
+FULL_GLOW = 0.3  # the change, as a share of a token's length, at which a patch is fully lit
+
+
+@dataclass(frozen=True)
+class Glow:
+    mask: str  # a picture with a pixel for each patch, as a data URI
+    cropped: bool  # whether the model sees only the photo's middle square
+    caption: str
+
+
+class Stage:
+    def __init__(self, desk: Desk) -> None:
+        self.desk = desk
+        self.state = desk.state
+        self.kept = desk.kept
+        self.photo = desk.photo
+        self.order = self.state.draft or self.state.order  # the one whose anchors are shown
+
+    @cached_property
+    def concept(self) -> str:
+        """The one whose anchors and pictures are shown."""
+        active = self.order.active
+        return self.state.focus if self.state.focus in active else active[-1] if active else ""
+
+    @cached_property
+    def finding(self) -> Job | None:
+        return self.desk.anchors(self.order.request) if self.order.request else None
+
+    @cached_property
+    def selection(self) -> Selection | None:
+        return self.finding.value if self.finding and self.finding.done else None
+
+    @cached_property
+    def erasing(self) -> Job | None:
+        return self.desk.jobs.find("erase", self.state.run)
+
+    @cached_property
+    def losses(self) -> list[dict[str, float]]:
+        if self.kept and not self.kept.quick:
+            return self.kept.erasure.record.losses
+        return self.erasing.progress.losses if self.erasing and self.erasing.running else []
+
+    @cached_property
+    def kept_names(self) -> tuple[str, ...]:
+        return self.order.request.concepts.keep if self.order.request else self.order.keep
+
+    @cached_property
+    def kinds(self) -> dict[str, bool]:
+        """The shown concept's kinds, each with whether it goes with the concept."""
+        if not self.order.request:
+            return {}
+        concepts = self.selection.concepts if self.selection else self.order.request.concepts
+        spared = [name for name in self.order.keep if concepts.spares(self.concept, name)]
+        kinds = dict.fromkeys(concepts.optional_kinds(self.concept), True) | dict.fromkeys(spared, False)
+        return dict(sorted(kinds.items(), key=lambda kind: kind[0].casefold()))
+
+    @cached_property
+    def instead(self) -> str:
+        """As it would be typed. Blank if only some concepts have one, which their chips then show."""
+        seen = [dict(self.order.instead).get(name, "") for name in self.order.active]
+        return seen[0] if len(set(seen)) == 1 else ", ".join(seen) if all(seen) else ""
+
+    def respelled(self, typed: str, meant: str) -> str:
+        """The text for the box, with what was meant in place of what was typed."""
+        new = [name for name in self.order.active if name not in self.state.order.active]
+        return ", ".join(meant if name == typed else name for name in new)
+
+    @cached_property
+    def photos_of_concept(self) -> list[Picture]:
+        return photos_of(self.concept, self.selection) if self.selection else []
+
+    @cached_property
+    def thumbnails(self) -> list[Picture]:
+        offered = [*example_photos(), *self.photos_of_concept, *self.desk.visitor.photos(), self.photo]
+        return list({picture.digest: picture for picture in offered}.values())
+
+    @cached_property
+    def glow(self) -> Glow | None:
+        if not self.kept or not self.kept.erasure.edit:
+            return None
+        job = self.desk.look(gpu.touched_job, self.state.strength)
+        if not job or not job.done:
+            return None
+        mask = drawing.mask_uri(job.value / FULL_GLOW)
+        return Glow(mask, self.desk.studio.space.vlm.family.crops, "Orange: the patches that the erasure changes")

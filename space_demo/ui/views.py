@@ -1,0 +1,80 @@
+"""The page's regions, each drawn by the macro of its name in assets/templates. Jinja escapes all that they insert."""
+
+from dataclasses import fields
+from functools import cache
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from latex2mathml.converter import convert
+from markupsafe import Markup
+
+from space_demo.assets import ASSETS, asset
+from space_demo.concepts import DOMAINS
+from space_demo.erase.settings import METHODS, Settings
+from space_demo.hosting.desk import Desk
+from space_demo.hosting.offers import title_of
+from space_demo.limits import LIMITS
+from space_demo.names import mentions
+from space_demo.pool.pictures import SUFFIXES
+from space_demo.pool.starter import example_photos
+from space_demo.scoring.probes import SHORT
+from space_demo.ui import drawing, panels
+from space_demo.ui.stage import Stage
+
+STAGE = ("places", "jobs", "notice", "instead", "chips", "kinds", "anchors", "training")
+STAGE += ("photo", "glow", "hints", "thumbnails", "answers", "prompts", "strength")
+
+
+@cache
+def _equation(latex: str) -> Markup:
+    return Markup(convert(latex, display="block"))
+
+
+_templates = Environment(
+    loader=FileSystemLoader(ASSETS / "templates"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_templates.filters |= {
+    "thumbnail": drawing.thumbnail_uri,
+    "photo_uri": drawing.photo_uri,
+    "differences": drawing.differences,
+    "sparkline": drawing.sparkline,
+    "equation": _equation,
+    "title_of": title_of,
+    "changed_settings": panels.changed_settings,
+    "mentions": mentions,
+}
+_templates.globals |= {
+    "CAPTION": panels.CAPTION,
+    "DOMAINS": DOMAINS,
+    "LESSONS": asset("lessons"),
+    "LIMITS": LIMITS,
+    "METHODS": METHODS,
+    "PANELS": panels.PANELS,
+    "SETTINGS": fields(Settings),
+    "SHORT": SHORT,
+    "SUFFIXES": sorted(SUFFIXES),
+    "VARIANTS": panels.VARIANTS,
+    "example_photos": example_photos,
+}
+
+
+def frame() -> str:
+    """The part of the page that never changes, with a place for each region."""
+    return _templates.get_template("frame.html").render()
+
+
+def regions(desk: Desk) -> dict[str, str]:
+    """All from one state, so that no two of them can disagree."""
+    with desk.lock:
+        stage, depth = Stage(desk), panels.Panels(desk)
+        drawn = {name: _macro("stage.html", name, stage) for name in STAGE}
+        drawn |= {name: _macro("panels.html", name, stage, depth) for name in ("tabs", "panel")}
+        return drawn | {"learn": _macro("learn.html", "learn", stage, depth)}
+
+
+def _macro(template: str, name: str, *arguments: object) -> str:
+    return str(getattr(_templates.get_template(template).module, name)(*arguments)).strip()
