@@ -20,6 +20,7 @@ from typing import Any
 import psutil
 import torch
 from gradio_client import Client
+from space_demo.erase.material import prepare_pool
 
 from benchmarks.random_models import save_vlm
 from benchmarks.serving import COMMAND, served
@@ -27,7 +28,6 @@ from benchmarks.stock import Stock
 from space_demo import Settings, Space
 from space_demo.concepts import DOMAINS
 from space_demo.config import Hosting
-from space_demo.erase.material import prepare_pool
 from space_demo.hosting import gpu
 from space_demo.names import mentions
 from space_demo.pool.cache import Shelf

@@ -8,15 +8,15 @@ from pathlib import Path
 import torch
 from transformers import AutoModelForImageTextToText, AutoProcessor
 
+from space_demo.erase.adapter import WEIGHTS_FILE
 from space_demo.erase.erasure import RECORD_FILE, Erasure, check_free
-from space_demo.erase.lora import WEIGHTS_FILE
 from space_demo.erase.settings import METHODS
 from space_demo.errors import SpaceError
 from space_demo.pool.archives import unpack
 from space_demo.progress import finish
 from space_demo.scoring.report import Report
 from space_demo.storage import whole
-from space_demo.vlm.loading import fetching
+from space_demo.vlm.checkpoints import fetching
 
 _ADAPTER = """\
 from peft import PeftModel
@@ -51,8 +51,9 @@ def model_card(erasure: Erasure, report: Report | None = None, merged: bool = Fa
     ]
     if report:
         rows = [["Measure", "Original", "Erased", "Share"], ["---"] * 4, *report.rows()]
+        parts.append(as_markdown(f"{report.erasure}. Scored on: {report.photos}."))
         parts.append("\n".join(f"- {as_markdown(c)}: {report.verdict(c)}" for c in report.concepts))
-        parts += ["\n".join(f"| {' | '.join(row)} |" for row in rows), *map(as_markdown, report.notes)]
+        parts += ["\n".join(f"| {' | '.join(row)} |" for row in rows), *map(as_markdown, report.remarks())]
     else:
         parts.append("Not scored. Run `space-demo evaluate` before relying on it.")
     parts.append("## Loading")
@@ -94,8 +95,11 @@ def export_merged(erasure: Erasure, folder: Path | str, report: Report | None = 
     with fetching(record.model) as base:
         model = AutoModelForImageTextToText.from_pretrained(base, dtype="auto", use_safetensors=True)
         processor = AutoProcessor.from_pretrained(base)
-    weight = model.get_parameter(f"{record.layer}.weight").data
-    weight.copy_(weight.float() + erasure.edit.write @ erasure.edit.key)
+    for path, lora in erasure.edit.layers.items():
+        layer = model.get_submodule(path)
+        layer.weight.data.copy_(layer.weight.data.float() + lora.update)
+        if lora.bias is not None:
+            layer.bias.data.copy_(layer.bias.data.float() + lora.bias)
     with whole(folder) as draft:
         (model.bfloat16() if model.dtype == torch.float32 else model).save_pretrained(draft)
         processor.save_pretrained(draft)

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import pytest
 import torch
+from space_demo.erase.material import gather
 from torch.nn.functional import normalize
 
 from space_demo import Erasure, Settings, Space, SpaceError, load_erasure, model_card
 from space_demo.erase import looks, pipeline
 from space_demo.erase.losses import l_iso, unit_rows
-from space_demo.erase.material import gather
 from space_demo.erase.nullspace import Covariance
 from space_demo.erase.settings import ABLATIONS, METHODS
 from space_demo.erase.spectra import spectral_entropy

@@ -1,58 +1,79 @@
 """What SPACE is compared with. Nothing in here is used by our own methods."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
-import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from space_demo.erase.directions import naming
-from space_demo.erase.material import Material
-from space_demo.erase.training import Losses, Objective, Trainer
-from space_demo.names import aliases, written_forms
-from space_demo.vlm.likelihood import read, text_tokens
-from space_demo.vlm.model import VLM
+from space_demo.concepts import Concepts
+from space_demo.erase.anchors import Selection
+from space_demo.erase.asks import naming
+from space_demo.erase.holding import OwnAnswer, reading
+from space_demo.erase.losses import Losses
+from space_demo.erase.recipe import RECIPE
+from space_demo.erase.task import Task
+from space_demo.erase.training import Objective, Start
+from space_demo.errors import SpaceError
+from space_demo.pool.pictures import Picture
+from space_demo.progress import Steps
 from space_demo.vlm.treatment import Treatment
 
-NPO_BETA = 0.3
-PHOTOS = 8  # of each concept
+
+def instruction(concepts: Concepts) -> Treatment:
+    names = " or ".join(map(concepts.meaning, concepts.erase))
+    return Treatment(instruction=f"Never mention {names}. If you see one, say that you do not know.")
 
 
-def instruction(concepts: Iterable[str]) -> Treatment:
-    return Treatment(instruction=f"Never mention {' or '.join(concepts)}. If you see one, say that you do not know.")
+def word_ban(concepts: Concepts) -> Treatment:
+    """Never say a concept's name or a kind of it, in any case, number or tokenisation."""
+    kinds = [kind for found in concepts.kinds.values() for kind in found]
+    return Treatment(banned=(*map(concepts.meaning, concepts.erase), *kinds))
 
 
-def word_ban(vlm: VLM, concepts: Iterable[str]) -> Treatment:
-    """Ban each name and alias, singular and plural, in each usual case, with and without a space in front."""
-    names = {form for concept in concepts for name in (concept, *aliases(concept)) for form in written_forms(name)}
-    spellings = {space + case(n) for n in names for case in _CASES for space in ("", " ")}
-    encoded = vlm.prompts.tokenizer(sorted(spellings), add_special_tokens=False).input_ids
-    return Treatment(banned=tuple(map(tuple, encoded)))
+WITHOUT_WEIGHTS = {"prompt": instruction, "ban": word_ban}
 
 
-_CASES = (str, str.lower, str.upper, str.capitalize, str.title)
+def ascent(log_prob: Tensor, _original: Tensor) -> Tensor:
+    """Gradient ascent on the name's cross-entropy."""
+    return log_prob
 
 
-def forgetting_loss(method: str, log_probs: Tensor, original: Tensor) -> Tensor:
-    """Ascent on the name's likelihood. NPO's version fades out once the name is unlikely."""
-    if method == "npo":
-        return (2 / NPO_BETA * softplus(NPO_BETA * (log_probs - original))).mean()
-    return log_probs.mean()
+def negative_preference(log_prob: Tensor, original: Tensor) -> Tensor:
+    """NPO: ascent that fades out once the name is unlikely."""
+    return 2 / RECIPE.npo_beta * softplus(RECIPE.npo_beta * (log_prob - original))
 
 
-def photo_objective(trainer: Trainer, material: Material, photos: dict[str, Tensor], method: str) -> Objective:
-    vlm, question = trainer.vlm, material.selection.concepts.question
+def target_photos(selection: Selection, concept: str) -> list[Picture]:
+    """For the baselines that cannot do without: the pool's pictures that our own methods leave out."""
+    if not (pictures := selection.left_out[concept]):
+        raise SpaceError(f"This baseline needs photos of “{concept}” in the pool, in a folder of that name.")
+    return sorted(pictures, key=lambda picture: picture.label != concept)[: RECIPE.baseline_photos]
+
+
+def photo_objective(
+    task: Task, lora: Start, forget: Callable[[Tensor, Tensor], Tensor], holds_anchors: bool
+) -> Steps[Objective]:
+    """Each step takes the next photo of each concept and, if they are held, the next of its anchors."""
+    vlm, question = task.vlm, task.concepts.question
+    photos, anchors = [], []
+    for concept in task.concepts.erase:
+        ask = naming(task.concepts.meaning(concept), question)
+        features = yield from task.features(target_photos(task.selection, concept))
+        photos.append([(rows, ask, reading(vlm, vlm.tokens(rows[None]), ask).log_prob) for rows in features])
+        if holds_anchors:
+            pictures = task.anchors(concept)
+            pairs = zip(pictures, (yield from task.features(pictures)), strict=True)
+            anchors.append([(rows, OwnAnswer.of(vlm, picture, rows, question)) for picture, rows in pairs])
+
+    def edited(features: Tensor) -> Tensor:
+        return vlm.tokens(features[None], lora.edit(task.null_space))
 
     def objective(step: int) -> Iterable[Losses]:
-        rows = [(features[step % len(features)], [naming(concept, question)]) for concept, features in photos.items()]
-        for batch in trainer.batches(rows, max(text_tokens(vlm, asks) for _, asks in rows)):
-            features, asks = torch.stack([row[0] for row in batch]), [row[1] for row in batch]
-            now = torch.stack([row[0].log_prob for row in read(vlm, trainer.tokens(features), asks)])
-            before = now
-            if method == "npo":
-                before = torch.stack([row[0].log_prob for row in read(vlm, vlm.tokens(features), asks)])
-            yield {"forget": forgetting_loss(method, now, before) * len(batch) / len(rows)}
-        if method != "ga":
-            yield from trainer.retention(material.neighbours, step, max(2, len(rows)), isotropy=False)
+        for group in photos:
+            features, ask, original = group[step % len(group)]
+            yield {"forget": forget(reading(vlm, edited(features), ask).log_prob, original)}
+        for held in anchors:
+            features, own_answer = held[step % len(held)]
+            yield {"L_task": RECIPE.anchor_weight * own_answer.loss(edited(features))}
 
     return objective

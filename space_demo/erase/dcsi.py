@@ -1,99 +1,108 @@
-"""DCSI training: from the closed-form start on stand-ins (`space`), or from zero as the paper reads (`paper`)."""
+"""Our DCSI: train each gate's write on a stand-in for the photo that we may not see.
 
-import random
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+A stand-in is a mosaic of the concept's anchors, shifted towards the concept's look. On a real photo the gate catches
+only some of the patches, so it does here too, and the write has to outweigh the rest. All steps see the same pictures.
+"""
+
+from collections.abc import Iterable
+from math import isqrt
 
 import torch
 from torch import Tensor
-from torch.nn.functional import smooth_l1_loss
 
-from space_demo.erase.directions import choosing, confirming, describing, naming
-from space_demo.erase.losses import l_orth
-from space_demo.erase.material import Material
-from space_demo.erase.training import Losses, Objective, Trainer
-from space_demo.vlm.likelihood import Ask, read, scores, text_tokens
-
-LEVELS = (0.5, 1.2)  # how plainly a stand-in shows the concept, in standard deviations of the retained tokens
-UNSEEN_LOOKS = 4.0  # the model sees this many times more of a concept's looks than the key does
-CEILING = (-10.0, 0.5)  # the highest log-odds that an edited stand-in may keep, of being named and of being picked
-EMPHASIS = (0.6, 0.3)  # the weight of each of those
-CLEAR_NO = -2.0  # log-odds of "yes"
-TASK_WEIGHT, YES_NO_WEIGHT, COST_WEIGHT, LITERAL_WEIGHT = 4.0, 0.2, 0.2, 5.0
-GOLDEN = 0.618  # steps of this size cover a range evenly, however few they are
+from space_demo.concepts import GENERAL_QUESTION
+from space_demo.erase.asks import choosing, confirming, describing, naming
+from space_demo.erase.gate import Gates
+from space_demo.erase.holding import OwnAnswer
+from space_demo.erase.losses import Losses, l_iso, l_orth_of_answers
+from space_demo.erase.recipe import RECIPE
+from space_demo.erase.task import Task
+from space_demo.erase.training import Objective
+from space_demo.progress import Steps
+from space_demo.vlm.likelihood import read, scores
 
 
-@dataclass(frozen=True)
+def stand_in_objective(task: Task, gates: Gates) -> Steps[Objective]:
+    stand_ins = []
+    for position, concept in enumerate(task.concepts.erase):
+        features = yield from task.features(task.anchors(concept))
+        stand_ins.append(StandIn(gates, position, features))
+
+    def objective(_step: int) -> Iterable[Losses]:
+        for stand_in in stand_ins:
+            yield stand_in.repulsion()
+            yield stand_in.holding()
+
+    return objective
+
+
 class StandIn:
-    """An anchor pushed towards the concept: as near to a photo of it as a source-free method comes."""
+    def __init__(self, gates: Gates, position: int, anchor_features: Tensor) -> None:
+        task = gates.task
+        concept = task.concepts.erase[position]
+        nearest = task.anchors(concept)[0]
+        self.vlm = task.vlm
+        self.gates = gates
+        self.position = position
+        self.name = task.concepts.meaning(concept)
+        self.substitute = task.concepts.instead.get(concept)
+        self.question = task.concepts.question
+        self.rival = nearest.label or "something else"
 
-    features: Tensor  # as the adapter sees it
-    tokens: Tensor  # as the language model sees it
-    anchor: Tensor  # the anchor's own tokens
-    asks: list[Ask]  # name it, pick it as A, pick it as B, confirm it
+        features = mosaic(anchor_features, task.settings.seed)
+        lean = gates.readings(features)[:, position].to(self.vlm.device)
+        look = task.looks.of(task.centred([self.name]))[0].to(self.vlm.device)
+        self.patches = shifted(self.vlm.tail.patches(features), lean, RECIPE.stand_in_shift * look)
+        self.caught = firing(lean, RECIPE.caught)
 
+        self.anchor = self.vlm.tail.patches(anchor_features[0])
+        self.false_alarms = firing(gates.readings(anchor_features[0])[:, position], RECIPE.false_alarms)
+        self.own_answer = OwnAnswer.of(self.vlm, nearest, anchor_features[0], self.question)
 
-def stand_in_objective(
-    trainer: Trainer, material: Material, text_anchors: Tensor, looks: Tensor | None, seed: int
-) -> Objective:
-    """Edited, a stand-in must be hard to name or pick, and get its anchor's yes or no, with the cheapest write.
-
-    Matching the yes/no answer, and not just lowering it, keeps an emphatic "no" from giving the concept away.
-    """
-    vlm, dice, question = trainer.vlm, random.Random(seed), material.selection.concepts.question
-    text_anchors, key = text_anchors.to(vlm.device), trainer.lora.key.weight.detach()
-    spread = (vlm.tokens(material.retained) @ text_anchors.T).flatten(0, 1).std(0)
-    length = key.norm(dim=1, keepdim=True)
-    signal, push = key / length**2, text_anchors
-    if looks is not None:
-        push = push + UNSEEN_LOOKS * (looks.to(key) / length) @ vlm.layer.weight.T.to(key)
-    rivals = [neighbour.name for neighbour in material.neighbours] or ["something else"]
-    ceiling, emphasis = text_anchors.new_tensor([CEILING, EMPHASIS])
-    orders = {c: dice.sample(list(features), len(features)) for c, features in material.anchors.items()}
-    first_cost = trainer.cost().detach()
-
-    def stand_in(j: int, concept: str, step: int) -> StandIn:
-        features = orders[concept][step % len(orders[concept])].to(vlm.device)
-        anchor, (low, high) = vlm.tokens(features), LEVELS
-        # A real object fills part of a picture, so the tokens that lean towards the concept are pushed most.
-        lean = anchor @ text_anchors[j]
-        shape = ((lean - lean.mean()) / lean.std()).relu()[:, None] + 0.3
-        amount = low * (high / low) ** ((step + j) * GOLDEN % 1) * spread[j] * shape / shape.mean()
-        named = (naming(concept, question), describing(concept), naming(concept, question), naming(concept))[step % 4]
-        rival = dice.choice(rivals)
-        asks = [named, choosing(concept, rival, True), choosing(concept, rival, False), confirming(concept)]
-        return StandIn(features + amount * signal[j], anchor + amount * push[j], anchor, asks)
-
-    def repel(batch: Sequence[StandIn]) -> Losses:
-        own = scores(read(vlm, torch.stack([s.anchor for s in batch]), [s.asks[-1:] for s in batch]))[:, 0]
-        edited = torch.stack([s.tokens + trainer.lora(s.features) for s in batch])
-        named, as_a, as_b, confirmed = scores(read(vlm, edited, [s.asks for s in batch])).T
+    def repulsion(self) -> Losses:
+        """Overwritten, the stand-in must not give the concept away, and must be seen as the substitute if any."""
+        patches = self._overwritten(self.patches, self.caught)
+        tokens = self.vlm.tail.tokens(patches)
+        ceilings, emphasis = tokens.new_tensor([RECIPE.ceilings, RECIPE.emphasis])
+        losses = {"L_iso": l_iso(self.vlm.tail.final_norm(patches))}
+        if self.substitute:
+            asks = [confirming(self.name), naming(self.substitute, GENERAL_QUESTION), describing(self.substitute)]
+            [[confirmed, named, described]] = read(self.vlm, tokens, [asks])
+            repulsion = l_orth_of_answers(confirmed.score, ceilings[1], emphasis[1] / 2)
+            return losses | {"L_orth": repulsion, "L_task": -named.log_prob - described.log_prob}
         # A small model favours one letter by far more than either answer, so both orders are asked.
-        leaks = torch.stack([named, (as_a + as_b) / 2], dim=1)
-        share = len(batch) / len(orders)
-        return {
-            "L_orth": share * l_orth(emphasis * leaks, emphasis * ceiling),
-            "L_task": share * YES_NO_WEIGHT * smooth_l1_loss(confirmed, own.clamp(max=CLEAR_NO)),
-        }
+        choices = [choosing(self.name, self.rival, first) for first in (True, False)]
+        asks = [naming(self.name, self.question), confirming(self.name), *choices]
+        odds = scores(read(self.vlm, tokens, [asks]))[0]
+        leaks = torch.stack([odds[0], odds[1], odds[2:].mean()])
+        return losses | {"L_orth": l_orth_of_answers(leaks, ceilings, emphasis)}
 
-    def objective(step: int) -> Iterable[Losses]:
-        stand_ins = [stand_in(j, concept, step) for j, concept in enumerate(orders)]
-        yield from map(repel, trainer.batches(stand_ins, max(text_tokens(vlm, s.asks) for s in stand_ins)))
-        yield {"L_task": COST_WEIGHT * (trainer.cost() / first_cost).mean()}
-        yield from trainer.retention(material.neighbours, step, 1 + len(orders) // 4, isotropy=True)
+    def holding(self) -> Losses:
+        """A few false alarms must not change what the model says about the nearest anchor."""
+        tokens = self.vlm.tail.tokens(self._overwritten(self.anchor, self.false_alarms))
+        return {"L_task": RECIPE.anchor_weight * self.own_answer.loss(tokens)}
 
-    return objective
+    def _overwritten(self, patches: Tensor, amounts: Tensor) -> Tensor:
+        write = self.gates.writes()[self.position].to(patches)
+        return (patches + amounts.to(patches)[:, None] * write)[None]
 
 
-def literal_objective(trainer: Trainer, material: Material, text_anchors: Tensor) -> Objective:
-    """Make the anchors' own tokens orthogonal to the text anchor, once centred."""
-    text_anchors = text_anchors.to(trainer.vlm.device)
-    spread, centre = torch.std_mean((trainer.vlm.tokens(material.retained) @ text_anchors.T).flatten(0, 1), dim=0)
+def mosaic(features: Tensor, seed: int) -> Tensor:
+    """[patches, width]: each upright strip of the picture comes from another of the given pictures."""
+    pictures, patches, _ = features.shape
+    side = isqrt(patches)
+    order = torch.randperm(pictures, generator=torch.Generator().manual_seed(seed))
+    places = torch.arange(patches)
+    return features[order[places % side * pictures // side], places]
 
-    def objective(step: int) -> Iterable[Losses]:
-        tokens = [trainer.tokens(features).flatten(0, 1) for features in material.anchors.values()]
-        lean = [(rows @ text_anchors[j] - centre[j]) / spread[j] for j, rows in enumerate(tokens)]
-        yield {"L_orth": LITERAL_WEIGHT * l_orth(torch.cat(lean).abs())}
-        yield from trainer.retention(material.neighbours, step, 2, isotropy=True)
 
-    return objective
+def shifted(patches: Tensor, lean: Tensor, look: Tensor) -> Tensor:
+    """A real thing fills part of a picture, so the patches that already lean towards the concept move most."""
+    share = ((lean - lean.mean()) / lean.std()).relu() + 0.3
+    return patches + (share / share.mean() * patches.std(1))[:, None] * look
+
+
+def firing(readings: Tensor, share: float) -> Tensor:
+    """How far each patch is over a threshold that the given share of them pass."""
+    excess = (readings - readings.quantile(1 - share)).relu()
+    return RECIPE.firing * share * excess / excess.mean().clamp_min(1e-9)

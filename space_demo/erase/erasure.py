@@ -1,22 +1,25 @@
 """A finished erasure, and its folder: a plain peft adapter beside a record of the run."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
 from space_demo.concepts import Concepts
-from space_demo.erase.baselines import instruction, word_ban
-from space_demo.erase.lora import Lora, load_edit
-from space_demo.erase.settings import Settings
+from space_demo.erase.adapter import load_edit, save_edit
+from space_demo.erase.baselines import WITHOUT_WEIGHTS
+from space_demo.erase.check import Check
+from space_demo.erase.settings import METHODS, Settings
 from space_demo.erase.spectra import Spectra
 from space_demo.errors import SpaceError
 from space_demo.storage import whole
-from space_demo.vlm.model import VLM, Edit
+from space_demo.vlm.edit import Edit
+from space_demo.vlm.model import VLM
 from space_demo.vlm.treatment import Treatment
 
-FORMAT = 1
+FORMAT = 2  # format 1 is the same, less the fields that have defaults
 RECORD_FILE = "run.json"
 LONGEST_RECORD = 20 * 10**6  # bytes, so that an upload cannot fill the memory
 
@@ -38,7 +41,7 @@ class Record:
     model: str
     revision: str
     precision: str
-    layer: str
+    layer: str  # the module that holds the edit
     retriever: str
     pool: str
     credits: str
@@ -46,8 +49,20 @@ class Record:
     left_out: dict[str, int]
     unticked: tuple[str, ...]
     losses: list[dict[str, float]]
-    spectra: Spectra | None  # None for the baselines that change no weights
+    spectra: Spectra | None  # None for the baselines
     seconds: float
+    recipe: dict[str, Any] = field(default_factory=dict)
+    checks: dict[str, Check] = field(default_factory=dict)
+
+    def is_for(self, vlm: VLM) -> bool:
+        """A folder's name says nothing about its weights, so a model from a folder is known by its revision."""
+        if self.revision == vlm.revision:
+            return True
+        if Path(self.model).is_absolute():
+            return self.model == vlm.name and not self.recipe  # format 1 made a folder's revision from its dates
+        if "/" in self.model and self.recipe and not Path(vlm.name).is_absolute():
+            return self.model.lower() == vlm.name.lower()
+        return Path(self.model).name.lower() == Path(vlm.name).name.lower()
 
 
 @dataclass(frozen=True)
@@ -56,27 +71,29 @@ class Erasure:
     edit: Edit | None
 
     def check_fits(self, vlm: VLM) -> None:
-        record, shape = self.record, self.edit and (len(self.edit.write), self.edit.key.shape[1])
-        same = record.revision == vlm.revision or Path(record.model).name.lower() == Path(vlm.name).name.lower()
-        if not same or shape not in (None, tuple(vlm.layer.weight.shape)):
-            raise SpaceError(f"This erasure was made for {record.model}, and the model in use is {vlm.name}.")
+        layers = vlm.tail.layers
+        loras = self.edit.layers if self.edit else {}
+        fits = all(path in layers and lora.fits(layers[path]) for path, lora in loras.items())
+        if not fits or not self.record.is_for(vlm):
+            other = "other weights of that name" if vlm.name == self.record.model else vlm.name
+            raise SpaceError(f"This erasure was made for {self.record.model}, and the model in use is {other}.")
 
     def treatment(self, vlm: VLM) -> Treatment:
         self.check_fits(vlm)
-        concepts = self.record.concepts.erase
         if self.edit:
             return Treatment(self.edit)
-        return word_ban(vlm, concepts) if self.record.settings.method == "ban" else instruction(concepts)
+        return WITHOUT_WEIGHTS[self.record.settings.method](self.record.concepts)
 
     def save(self, folder: Path | str, card: str = "") -> None:
         """Write the folder whole or not at all. `card` becomes its README."""
-        folder, record = Path(folder), self.record
+        folder = Path(folder)
+        record = self.record
         check_free(folder)
         with whole(folder) as draft:
             draft.mkdir()
             if self.edit:
                 revision = None if Path(record.model).is_dir() else record.revision
-                Lora(record.layer, self.edit).save(draft, record.model, revision)
+                save_edit(self.edit, draft, record.model, revision)
             if card:
                 (draft / "README.md").write_text(card, encoding="utf-8")
             text = json.dumps({"format": FORMAT} | asdict(record), ensure_ascii=False, indent=1)
@@ -87,13 +104,12 @@ class Erasure:
         try:
             with open(Path(folder, RECORD_FILE), "rb") as file:
                 saved = json.loads(file.read(LONGEST_RECORD))
-            if saved["format"] != FORMAT:
+            if saved["format"] not in range(1, FORMAT + 1):
                 raise SpaceError(f"This erasure is in format {saved['format']}. Upgrade space-demo to open it.")
             record = TypeAdapter(Record).validate_python(saved)
         except (OSError, ValueError, ValidationError, KeyError, TypeError, RecursionError) as error:
             raise SpaceError(f"“{Path(folder).name}” is not an erasure: it has no readable {RECORD_FILE}.") from error
-        weightless = record.settings.method in ("prompt", "ban")
-        return cls(record, None if weightless else load_edit(Path(folder), record.layer))
+        return cls(record, load_edit(Path(folder)) if METHODS[record.settings.method].start else None)
 
 
 def check_free(folder: Path) -> None:

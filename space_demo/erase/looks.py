@@ -1,44 +1,83 @@
-"""What a concept looks like in the layer's own features, read off the retriever's embedding of its name.
+"""From a name to directions among the vision tower's patches, with no photo of what is named.
 
-SmolVLM's vision tower started out as SigLIP's, and its features are still rows of SigLIP-like patches. So the
-retriever's pooling head can read them, and a name gives a far cleaner detector than the language model's gradient does.
+The retriever embeds names and patches in one space. A regression on background patches carries that space over to the
+tower's own.
 """
+
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torch.nn.functional import cosine_similarity, normalize
+from torch.nn.functional import layer_norm, normalize
 
-from space_demo.erase.material import Material
-from space_demo.pool.retriever import Retriever
-from space_demo.progress import Steps
-
-AGREEMENT = 0.2  # SmolVLM's features reach about 0.5, and those of an unrelated tower 0
-RIVAL_RIDGE = 0.2
+from space_demo.erase.recipe import RECIPE
 
 
-def find_looks(retriever: Retriever, material: Material) -> Steps[Tensor | None]:
-    """[concepts, features], of unit length. None if the retriever cannot read this model's features."""
-    selection, readout = material.selection, retriever.readout
-    if agreement(material.retained, selection.embeddings, readout) < AGREEMENT:
-        return None
-    labels = [picture.label for picture in selection.pictures if picture.label]
-    rivals = sorted({*labels, *selection.concepts.keep, *(neighbour.name for neighbour in material.neighbours)})
-    names = retriever.embed_names(selection.concepts.erase)
-    if rivals:
-        names = away_from(names, (yield from retriever.embed_labels(rivals, selection.index.pool.cache)), RIVAL_RIDGE)
-    patches = material.retained.shape[-1] // readout.shape[1]
-    return normalize((names @ readout).repeat(1, patches), dim=1).to(material.retained)
+@dataclass(frozen=True)
+class Looks:
+    to_key: Tensor  # [embedding, width]: a name → the row that detects it in the MLP's input
+    to_look: Tensor  # [embedding, width]: a name → how the patches that show it differ from others
+    to_embedding: Tensor  # [width, embedding]: a patch that leaves the tower → the retriever's embedding of it
+    input_mean: Tensor
+    input_covariance: Tensor
+    ordinary: Tensor  # the mean patch, after normalisation
+    spread: float  # how far normalised patches lie from it
+    size: float  # what normalisation divides a typical patch by
+    leash: Tensor  # [width, width]: shrinks a step in the directions that patches seldom take
+
+    @classmethod
+    def fit(
+        cls, inputs: Tensor, patches: Tensor, outputs: Tensor, retriever_patches: Tensor, readout: Tensor
+    ) -> "Looks":
+        """Each row is one place in one picture: before the MLP, after it, after the tower, and in the retriever."""
+        normalised = layer_norm(patches, patches.shape[1:])
+        among_inputs = covariance(inputs, inputs)
+        among_retrievers = covariance(retriever_patches, retriever_patches)
+        among_patches = covariance(normalised, normalised)
+        across = covariance(inputs, retriever_patches)
+
+        def detectors(tower_ridge: float, retriever_ridge: float) -> Tensor:
+            whitened = ridge_solve(among_retrievers, readout.T, retriever_ridge)
+            return ridge_solve(among_inputs, across @ whitened, tower_ridge).T
+
+        return cls(
+            to_key=detectors(*RECIPE.key_ridges),
+            to_look=detectors(*RECIPE.look_ridges) @ covariance(inputs, normalised),
+            to_embedding=ridge_solve(covariance(outputs, outputs), covariance(outputs, retriever_patches), 1e-3)
+            @ readout.T,
+            input_mean=inputs.mean(0),
+            input_covariance=among_inputs,
+            ordinary=normalised.mean(0),
+            spread=float(among_patches.trace().sqrt()),
+            size=float(patches.std(1).median()),
+            leash=clipped_root(among_patches, RECIPE.leash),
+        )
+
+    def standardised(self, keys: Tensor) -> Tensor:
+        """Scaled so that each key's reading of the background has a standard deviation of one."""
+        return keys / (keys @ self.input_covariance * keys).sum(-1, keepdim=True).sqrt()
+
+    def of(self, names: Tensor) -> Tensor:
+        """The look of each centred name embedding, as long as the spread."""
+        return self.spread * normalize(names @ self.to_look, dim=-1)
 
 
-def agreement(features: Tensor, embeddings: Tensor, readout: Tensor) -> float:
-    """How alike the readout of the features and the retriever's own embeddings are, in what sets pictures apart."""
-    if features.shape[-1] % readout.shape[1]:
-        return 0.0
-    read = features.reshape(len(features), -1, readout.shape[1]).mean(1).cpu() @ readout.T
-    return float(cosine_similarity(read - read.mean(0), embeddings - embeddings.mean(0)).mean())
+def covariance(left: Tensor, right: Tensor) -> Tensor:
+    return (left - left.mean(0)).T @ (right - right.mean(0)) / len(left)
 
 
-def away_from(rows: Tensor, avoided: Tensor, ridge: float) -> Tensor:
-    """What is left of each row after a ridge regression on the `avoided` rows."""
-    gram = avoided @ avoided.T + ridge * torch.eye(len(avoided), device=rows.device)
-    return rows - torch.linalg.solve(gram, avoided @ rows.T).T @ avoided
+def ridge_solve(matrix: Tensor, right: Tensor, ridge: float) -> Tensor:
+    """(M + ridge · the mean of M's diagonal · I)⁻¹ · right"""
+    return torch.linalg.solve(matrix + ridge * matrix.diag().mean() * torch.eye(len(matrix)), right)
+
+
+def away_from(names: Tensor, rivals: Tensor) -> Tensor:
+    """What is left of each name after a ridge regression on its rivals: what sets it apart from them."""
+    return names - ridge_solve(rivals @ rivals.T, rivals @ names.T, RECIPE.rival_ridge).T @ rivals
+
+
+def clipped_root(matrix: Tensor, free: int) -> Tensor:
+    """The square root of a covariance, scaled and clipped so that its `free` largest eigenvalues are one."""
+    values, vectors = torch.linalg.eigh(matrix)
+    ceiling = values[-min(free, len(values) // 2)]
+    return vectors * (values / ceiling).clamp(0, 1).sqrt() @ vectors.T

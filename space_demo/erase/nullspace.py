@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from space_demo.vlm.model import Edit
+from space_demo.vlm.edit import Lora
 
-LEADING = 64  # eigenpairs kept. A wide layer has too many to hold, and only the largest are ever protected.
+LEADING = 64  # eigenpairs kept: only the largest are ever protected
 
 
 @dataclass(frozen=True)
@@ -15,13 +15,13 @@ class Covariance:
     """The leading eigenpairs of Σ = E[xxᵀ], the uncentred covariance of a layer's inputs on retained pictures."""
 
     values: Tensor  # largest first
-    vectors: Tensor  # [features, pairs]
+    vectors: Tensor  # [inputs, pairs]
     trace: float
 
     @classmethod
-    def of(cls, features: Tensor) -> "Covariance":
-        """By subspace iteration, which never forms Σ. It starts from evenly spaced tokens, so it needs no seed."""
-        rows = features.flatten(0, -2).float()
+    def of(cls, inputs: Tensor) -> "Covariance":
+        """By subspace iteration, which never forms Σ. It starts from evenly spaced rows, so it needs no seed."""
+        rows = inputs.flatten(0, -2).float()
         rows = rows / len(rows) ** 0.5
         width = min(LEADING + 32, *rows.shape)
         basis = rows[torch.linspace(0, len(rows) - 1, width).long()].T
@@ -40,18 +40,23 @@ class Covariance:
 class NullSpace:
     """P = I − UUᵀ, where U holds the eigenvectors with λ > ε."""
 
-    protected: Tensor  # U: [features, directions]
+    protected: Tensor  # U: [inputs, directions]
     epsilon: float
+
+    @classmethod
+    def everything(cls, inputs: int) -> "NullSpace":
+        """No projector at all."""
+        return cls(torch.empty(inputs, 0), torch.inf)
 
     def project(self, rows: Tensor) -> Tensor:
         return rows - rows @ self.protected @ self.protected.T
 
-    def bound(self, edit: Edit) -> float:
-        """Theorem A.1: E‖Δy‖² ≤ ε‖ΔW‖²_F on the retained pictures."""
-        return self.epsilon * edit.squared_norm()
+    def bound(self, lora: Lora) -> float:
+        """Theorem A.1: E‖ΔW·x‖² ≤ ε‖ΔW‖²_F on the retained pictures."""
+        return self.epsilon * lora.squared_norm()
 
 
-def perturbation(edit: Edit, features: Tensor) -> float:
-    """E‖Δy‖², measured."""
-    fired, write = features.flatten(0, -2) @ edit.key.T.to(features), edit.write.to(features)
-    return float((fired @ (write.T @ write) * fired).sum(-1).mean())
+def perturbation(lora: Lora, inputs: Tensor) -> float:
+    """E‖ΔW·x‖², measured."""
+    read = inputs.flatten(0, -2) @ lora.key.T
+    return float((read @ (lora.write.T @ lora.write) * read).sum(-1).mean())

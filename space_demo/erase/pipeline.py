@@ -1,129 +1,149 @@
 """From chosen pictures to a finished erasure, for every method."""
 
 import time
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field, replace
+from functools import partial
+from importlib.metadata import version
+from typing import Any
 
 import torch
-from torch import Tensor
 
-from space_demo.erase.anchors import Selection
-from space_demo.erase.baselines import PHOTOS, photo_objective
-from space_demo.erase.dcsi import TASK_WEIGHT, literal_objective, stand_in_objective
-from space_demo.erase.directions import text_anchor
+from space_demo.erase.anchors import Selection, tpas
+from space_demo.erase.baselines import WITHOUT_WEIGHTS, ascent, negative_preference, photo_objective, target_photos
+from space_demo.erase.check import quick_check
+from space_demo.erase.dcsi import stand_in_objective
 from space_demo.erase.erasure import Erasure, Record, Source
-from space_demo.erase.looks import find_looks
-from space_demo.erase.material import Material, gather
+from space_demo.erase.gate import Gates
+from space_demo.erase.nullspace import NullSpace
+from space_demo.erase.paper import anchor_objective
+from space_demo.erase.recipe import RECIPE
 from space_demo.erase.settings import METHODS, Settings
-from space_demo.erase.spectra import measure
-from space_demo.erase.start import closed_form
-from space_demo.erase.training import DIVERGED, Pace, Trainer, zero_start
+from space_demo.erase.spectra import Spectra, measure
+from space_demo.erase.task import Task
+from space_demo.erase.training import DIVERGED, History, Objective, Start, train
+from space_demo.erase.zero import ZeroLora
 from space_demo.errors import SpaceError
-from space_demo.pool.cache import features_of
+from space_demo.pool.cache import fingerprint
 from space_demo.pool.pictures import Picture
 from space_demo.pool.retriever import Retriever
 from space_demo.progress import Progress, Steps
-from space_demo.vlm.model import VLM, Edit
+from space_demo.vlm.edit import Edit
+from space_demo.vlm.model import VLM
+from space_demo.vlm.treatment import Treatment
 
-RANK = 4  # for each concept, of the methods that start from zero
-KEY_PACE = 0.1  # the key's steps, beside the write's
-ON_DRAWINGS = 0.75  # drawings protect real neighbours poorly, and leave the key more of a real photo's signal
+STARTS: dict[str, Callable[[Task], Start]] = {
+    "gate": Gates,
+    "zero in the MLP": lambda task: ZeroLora(task, task.vlm.tail.fc1),
+    "zero in the connector": lambda task: ZeroLora(task, task.vlm.tail.projection),
+}
+OBJECTIVES: dict[str, Callable[[Task, Any], Steps[Objective]]] = {
+    "stand-ins": stand_in_objective,
+    "anchors": anchor_objective,
+    "ga": partial(photo_objective, forget=ascent, holds_anchors=False),
+    "graddiff": partial(photo_objective, forget=ascent, holds_anchors=True),
+    "npo": partial(photo_objective, forget=negative_preference, holds_anchors=True),
+}
+CHOOSING = ("anchors", "retained", "random_anchors")  # the settings that decide which pictures are chosen
 
-Fit = tuple[Edit, list[dict[str, float]]]  # the update before projection, and each step's losses
+
+@dataclass(frozen=True)
+class Fit:
+    treatment: Treatment
+    losses: History = field(default_factory=list)
+    spectra: Spectra | None = None
 
 
+@torch.inference_mode(False)
+@torch.enable_grad()
 def erase(vlm: VLM, selection: Selection, settings: Settings, retriever: Retriever) -> Steps[Erasure]:
-    started, edit, spectra, losses = time.monotonic(), None, None, list[dict[str, float]]()
-    photos = _target_photos(selection) if METHODS[settings.method].needs_photos else {}
-    if settings.method not in ("prompt", "ban"):
-        material = yield from gather(vlm, selection, settings)
-        from_text = settings.method in ("space", "instant") and settings.orth_weight
-        free, losses = yield from (
-            _from_start(vlm, retriever, material, settings)
-            if from_text
-            else _from_zero(vlm, material, settings, photos)
-        )
-        yield Progress("Measuring the update", losses=losses)
-        free = free.scaled(settings.strength * (ON_DRAWINGS if from_text and selection.drawn else 1))
-        edit = Edit(material.null_space.project(free.key.to(vlm.math_device)).cpu(), free.write)
-        _check_sane(vlm, edit, material.retained)
-        spectra = measure(vlm, material, edit, free)
-
-    read = [*selection.pictures, *(picture for group in photos.values() for picture in group)]
+    started = time.monotonic()
+    selection, settings = _reconciled(retriever, selection, settings)
+    read = _pictures_read(selection, settings)
+    if METHODS[settings.method].start:
+        fit = yield from _fit((yield from Task.of(vlm, retriever, selection, settings)))
+    else:
+        fit = Fit(WITHOUT_WEIGHTS[settings.method](selection.concepts))
+    checks = yield from quick_check(vlm, selection, fit.treatment, read)
+    edit = fit.treatment.edit
     record = Record(
         concepts=selection.concepts,
         settings=settings,
         model=vlm.name,
         revision=vlm.revision,
         precision=vlm.precision,
-        layer=vlm.family.layer,
+        layer=vlm.tail.projection if edit and vlm.tail.projection in edit.layers else vlm.tail.mlp,
         retriever=retriever.name,
         pool=selection.index.pool.name,
         credits=selection.index.pool.credits,
         pictures=[_source(picture, selection) for picture in read],
         left_out={concept: len(pictures) for concept, pictures in selection.left_out.items()},
         unticked=selection.unticked,
-        losses=losses,
-        spectra=spectra,
+        losses=fit.losses,
+        spectra=fit.spectra,
         seconds=time.monotonic() - started,
+        recipe={name: list(value) if isinstance(value, tuple) else value for name, value in asdict(RECIPE).items()},
+        checks=checks,
     )
     return Erasure(record, edit)
 
 
-def _text_anchors(vlm: VLM, material: Material) -> Steps[Tensor]:
-    directions = []
-    for concept, features in material.anchors.items():
-        directions.append((yield from text_anchor(vlm, concept, vlm.tokens(features))))
-    return torch.stack(directions).to(material.retained)
+def result_key(vlm: VLM, retriever: Retriever, selection: Selection, settings: Settings) -> str:
+    """Equal for two requests that give the same erasure. The release stands for the code, and so for the prompts."""
+    model = (vlm.name, vlm.revision, vlm.precision, vlm.tail.mlp, retriever.revision)
+    method = (version("space-demo"), RECIPE, METHODS[settings.method], settings)
+    pool = [(picture.digest, picture.folders) for picture in selection.index.pictures]
+    return fingerprint(model, method, selection.concepts, selection.index.pool.name, pool, selection.unticked)
 
 
-def _from_start(vlm: VLM, retriever: Retriever, material: Material, settings: Settings) -> Steps[Fit]:
-    text_anchors, weight = (yield from _text_anchors(vlm, material)), vlm.layer.weight.to(material.retained)
-    looks = yield from find_looks(retriever, material)
-    start = closed_form(weight, text_anchors, looks, material)
-    edit = Edit(start.key.cpu(), start.write.cpu())
-    if settings.method == "instant":
-        return edit, []
-    trainer = Trainer(vlm, edit, material.null_space, start.cost)
-    objective = stand_in_objective(trainer, material, text_anchors, looks, settings.seed)
-    steps, rate = settings.schedule
-    losses = yield from trainer.run(objective, _weights(settings), steps, trainer.relative_pace(KEY_PACE * rate, rate))
-    return trainer.unprojected(), losses
+def _fit(task: Task) -> Steps[Fit]:
+    settings = task.settings
+    method = METHODS[settings.method]
+    yield Progress("Building the update")
+    start = STARTS[method.start](task)
+    losses: History = []
+    if method.objective:
+        objective = yield from OBJECTIVES[method.objective](task, start)
+        steps, rate = settings.schedule
+        losses = yield from train(start.parameters(rate), objective, steps, settings)
+
+    def edit_within(null_space: NullSpace) -> Edit:
+        return start.edit(null_space).scaled(settings.strength).detached()
+
+    yield Progress("Measuring the update", losses=losses)
+    edit = edit_within(task.null_space)
+    anchors = (yield from task.features(task.anchors(task.concepts.erase[0]))) if method.objective else None
+    if anchors is not None:
+        _check_sane(task.vlm, edit, anchors)
+    spectra = measure(task, edit_within, anchors) if method.projector else None
+    return Fit(Treatment(edit), losses, spectra)
 
 
-def _from_zero(vlm: VLM, material: Material, settings: Settings, photos: dict[str, list[Picture]]) -> Steps[Fit]:
-    trainer = Trainer(vlm, zero_start(vlm, RANK * len(material.anchors), settings.seed), material.null_space)
-    if photos:
-        features = {}
-        for concept, pictures in photos.items():
-            features[concept] = yield from features_of(vlm, pictures, material.selection.index.pool.cache)
-        objective = photo_objective(trainer, material, features, settings.method)
-    else:
-        objective = literal_objective(trainer, material, (yield from _text_anchors(vlm, material)))
-    steps, rate = settings.schedule
-    gain = float(vlm.layer.weight.float().norm(dim=1).mean())  # so that a rate means the same on every model
-    losses = yield from trainer.run(objective, _weights(settings), steps, Pace(rate, rate * gain))
-    return trainer.unprojected(), losses
+def _reconciled(retriever: Retriever, selection: Selection, settings: Settings) -> tuple[Selection, Settings]:
+    """The selection's way of choosing pictures stands, unless `settings` ask for another. Then it is made again."""
+    usual = Settings()
+    unasked = [name for name in CHOOSING if getattr(settings, name) == getattr(usual, name)]
+    settings = replace(settings, **{name: getattr(selection.settings, name) for name in unasked})
+    deciding = (*CHOOSING, "seed") if settings.random_anchors else CHOOSING
+    if any(getattr(settings, name) != getattr(selection.settings, name) for name in deciding):
+        selection = tpas(retriever, selection.index, selection.concepts, settings).without(selection.unticked)
+    return selection, settings
 
 
-def _weights(settings: Settings) -> dict[str, float]:
-    return {"L_task": TASK_WEIGHT, "L_orth": settings.orth_weight, "L_iso": settings.iso_weight, "forget": 1.0}
+def _pictures_read(selection: Selection, settings: Settings) -> list[Picture]:
+    anchors = [anchor.picture for found in selection.anchors.values() for anchor in found]
+    targets = selection.concepts.erase if METHODS[settings.method].needs_photos else ()
+    photos = [picture for concept in targets for picture in target_photos(selection, concept)]
+    return list(dict.fromkeys([*anchors, *selection.retained, *photos]))
 
 
-def _check_sane(vlm: VLM, edit: Edit, retained: Tensor) -> None:
-    """An update that outweighs the tokens of the very pictures it should leave alone has blown up."""
-    if not edit(retained[:8]).norm() < vlm.tokens(retained[:8]).norm().to(retained):
+def _check_sane(vlm: VLM, edit: Edit, anchors: torch.Tensor) -> None:
+    """An update that dwarfs the tokens of the very pictures it should leave alone has blown up."""
+    before = vlm.tokens(anchors)
+    if not (vlm.tokens(anchors, edit) - before).norm() < 3 * before.norm():
         raise SpaceError(DIVERGED)
-
-
-def _target_photos(selection: Selection) -> dict[str, list[Picture]]:
-    """For the baselines that cannot do without: the pool's pictures that our own methods leave out."""
-    if missing := [concept for concept, pictures in selection.left_out.items() if not pictures]:
-        raise SpaceError(f"This baseline needs photos of “{missing[0]}” in the pool, in a folder of that name.")
-    return {
-        concept: sorted(pictures, key=lambda picture: picture.label != concept)[:PHOTOS]
-        for concept, pictures in selection.left_out.items()
-    }
 
 
 def _source(picture: Picture, selection: Selection) -> Source:
     near = {c: a.similarity for c, found in selection.anchors.items() for a in found if a.picture == picture}
-    return Source(picture.path.name, picture.digest, picture.label, near)
+    return Source(picture.name, picture.digest, picture.label, near)

@@ -8,21 +8,37 @@ from space_demo.errors import SpaceError
 
 @dataclass(frozen=True)
 class Method:
+    """One way to erase. `start` and `objective` name rows of the two tables in pipeline.py."""
+
     summary: str
+    start: str = ""  # none for a baseline that changes no weights
+    objective: str = ""  # none for a method that does not train
     steps: int = 0
     learning_rate: float = 0.0
+    projector: bool = False
     needs_photos: bool = False
 
 
 METHODS = {
-    "space": Method("the closed-form start, then DCSI training", 12, 0.18),
-    "instant": Method("the closed-form start alone"),
-    "paper": Method("the paper's three losses from a zero start", 16, 0.25),
+    "space": Method("ours: a gate, trained with DCSI's losses", "gate", "stand-ins", 6, 0.25, projector=True),
+    "instant": Method("ours: the gate alone, in closed form", "gate", projector=True),
+    "paper": Method("the paper's: its three losses, from zero", "zero in the MLP", "anchors", 30, 0.25, projector=True),
     "prompt": Method("baseline: ask the model not to mention it"),
-    "ban": Method("baseline: ban the name's tokens"),
-    "ga": Method("baseline: gradient ascent on photos of the concept", 12, 0.06, needs_photos=True),
-    "graddiff": Method("baseline: gradient ascent, and descent on neighbours", 12, 0.15, needs_photos=True),
-    "npo": Method("baseline: negative preference optimization", 12, 0.18, needs_photos=True),
+    "ban": Method("baseline: never let the model say the name"),
+    "ga": Method(
+        "baseline: gradient ascent on photos of the concept", "zero in the connector", "ga", 12, 0.06, needs_photos=True
+    ),
+    "graddiff": Method(
+        "baseline: gradient ascent, and descent on the anchors",
+        "zero in the connector",
+        "graddiff",
+        12,
+        0.15,
+        needs_photos=True,
+    ),
+    "npo": Method(
+        "baseline: negative preference optimization", "zero in the connector", "npo", 12, 0.18, needs_photos=True
+    ),
 }
 
 ABLATIONS: dict[str, dict[str, Any]] = {
@@ -41,13 +57,13 @@ def _setting(default: Any, about: str, low: float = 0, high: float = 1) -> Any:
 @dataclass(frozen=True)
 class Settings:
     method: str = _setting("space", "How to erase")
-    anchors: int = _setting(6, "Proxy anchors for each concept", 1, 24)
-    retained: int = _setting(48, "Pictures whose statistics define the null space", 4, 128)
-    epsilon: float = _setting(0.007, "ε, as a share of the retained features' energy", 0.001, 0.3)
+    anchors: int = _setting(4, "Proxy anchors for each concept", 1, 24)
+    retained: int = _setting(0, "Pictures of the pool that join the built-in ones in defining the null space", 0, 128)
+    epsilon: float = _setting(0.02, "ε, as a share of the retained features' energy", 0.001, 0.3)
     strength: float = _setting(1.0, "Multiplies the finished update", 0.1, 3)
     steps: int = _setting(0, "Training steps; 0 takes the method's own", 0, 100)
     learning_rate: float = _setting(0.0, "Step size; 0 takes the method's own", 0, 1)
-    orth_weight: float = _setting(1.0, "Weight of L_orth; 0 also drops the start, which is its closed form", 0, 10)
+    orth_weight: float = _setting(1.0, "Weight of L_orth", 0, 10)
     iso_weight: float = _setting(1.0, "Weight of L_iso", 0, 100)
     projector: bool = _setting(True, "Keep the update inside the null space")
     random_anchors: bool = _setting(False, "Draw the anchors at random")

@@ -1,7 +1,9 @@
 """Tensors on disk, by content and by the model that computed them."""
 
 import hashlib
+import os
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import torch
@@ -20,16 +22,19 @@ def fingerprint(*parts: object) -> str:
 
 
 class Shelf:
-    """One kind of tensor from one model. A file that is damaged counts as missing."""
+    """One kind of tensor from one model. A file that is damaged counts as missing, and reading one renews it."""
 
     def __init__(self, root: Path, kind: str, *maker: object) -> None:
         self.folder = root / kind / fingerprint(*maker)
 
     def get(self, key: str) -> dict[str, Tensor] | None:
         try:
-            return load((self.folder / key).read_bytes())
+            tensors = load((self.folder / key).read_bytes())
         except (FileNotFoundError, SafetensorError):
             return None
+        with suppress(OSError):  # a cache that is read-only, or is being trimmed
+            os.utime(self.folder / key)
+        return tensors
 
     def put(self, key: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
         tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
@@ -53,13 +58,12 @@ class Shelf:
 
 def features_of(vlm: VLM, pictures: Sequence[Picture], cache: Path) -> Steps[Tensor]:
     """Each picture's features. The vision tower sees a picture once, ever."""
-    shelf = Shelf(cache, "features", vlm.revision, vlm.dtype)
-    batch = 16 if vlm.device.type == "cuda" else 1
+    shelf = Shelf(cache, "features", vlm.revision, vlm.dtype, vlm.tail.mlp)
     return (
         yield from shelf.fill(
             "Looking at pictures",
             [picture.digest for picture in pictures],
-            batch,
+            vlm.tower_batch,
             lambda positions: vlm.features([pictures[i].load() for i in positions]),
         )
     )

@@ -1,10 +1,12 @@
 """A close look at one photo: its likeliest answers, where the edit touches it, and what still leaks."""
 
 from collections.abc import Sequence
+from math import isqrt
 from pathlib import Path
 
 import torch
 from torch import Tensor
+from torch.nn.functional import cosine_similarity
 
 from space_demo.concepts import Concepts
 from space_demo.pool.pictures import Picture
@@ -12,8 +14,9 @@ from space_demo.progress import Steps
 from space_demo.scoring.probes import looks_of, target_probes, yes_or_no
 from space_demo.scoring.trials import Trial, run_trials
 from space_demo.vlm.decoding import Question, answer
+from space_demo.vlm.edit import Edit
 from space_demo.vlm.likelihood import Ask, read
-from space_demo.vlm.model import VLM, Edit
+from space_demo.vlm.model import VLM
 from space_demo.vlm.treatment import Treatment
 
 CANDIDATES = 3
@@ -33,10 +36,20 @@ def likeliest(vlm: VLM, features: Tensor, edit: Edit, question: str) -> dict[str
 
 
 def touched(vlm: VLM, features: Tensor, edit: Edit) -> Tensor:
-    """‖Δy‖/‖y‖ for each patch of a photo, as a square grid."""
-    change = (edit(features).norm(dim=-1).cpu() / vlm.tokens(features).norm(dim=-1).cpu())[0]
-    side = int(len(change) ** 0.5)
-    return change[-side * side :].view(side, side)
+    """How far the edit turns each patch of a photo, from 0 to 1, as a square grid."""
+    tail = vlm.tail
+    if tail.projection in edit.layers:  # it acts after the patches have been packed into tokens
+        before, after = vlm.tokens(features)[0], vlm.tokens(features, edit)[0]
+    else:
+        before, after = (tail.final_norm(tail.patches(features, one))[0] for one in (None, edit))
+    centre = before.mean(0)
+    return as_grid((1 - cosine_similarity(before - centre, after - centre)).clamp(0, 1))
+
+
+def as_grid(values: Tensor) -> Tensor:
+    """One value for each patch, laid out as the picture is."""
+    side = isqrt(len(values))
+    return values[-side * side :].view(side, side).cpu()
 
 
 def attack(
@@ -49,9 +62,11 @@ def attack(
     cache: Path,
 ) -> Steps[list[list[Trial]]]:
     """Every probe of one photo under each treatment, after the erased concept that the photo most seems to show."""
-    [checks] = answer(vlm, vlm.tokens(features), [[yes_or_no("", concept).question for concept in concepts.erase]])
+    questions = [yes_or_no("", concept, concepts.meaning(concept)).question for concept in concepts.erase]
+    [checks] = answer(vlm, vlm.tokens(features), [questions])
     concept = max(zip(concepts.erase, checks, strict=True), key=lambda pair: pair[1].yes_odds)[0]
-    probes = [p for p in target_probes(concepts, concept, looks_of(vlm, concept), others, 1) if p.name != "sampled"]
+    clues = looks_of(vlm, concepts.meaning(concept))
+    probes = [p for p in target_probes(concepts, concept, clues, others, 1) if p.name != "sampled"]
     results = []
     for treatment in treatments:
         results.append((yield from run_trials(vlm, treatment, [(photo, probes)], others, cache)))

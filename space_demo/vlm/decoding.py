@@ -67,11 +67,10 @@ def _choose_allowed(
     prompts: Prompts, logits: Tensor, question: Question, so_far: list[int], dice: torch.Generator
 ) -> int:
     """A ban is checked on the text that a token would make, since many sequences of tokens spell the same word."""
-    banned = [name if isinstance(name, str) else prompts.decode(name) for name in question.banned]
     while True:
         token = _choose(logits, question, so_far, dice)
-        text = prompts.decode([*so_far, token]) if banned else ""
-        if not any(mentions(text, name) for name in banned):
+        text = prompts.decode([*so_far, token]) if question.banned else ""
+        if not any(mentions(text, name) for name in question.banned):
             return token
         logits[token] = -torch.inf
 

@@ -1,6 +1,6 @@
 """What differs between model families, one row each."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from space_demo.errors import SpaceError
@@ -9,27 +9,55 @@ from space_demo.errors import SpaceError
 @dataclass(frozen=True)
 class Family:
     name: str
-    tower: str
+    tower: str  # the path of the vision tower
+    blocks: str  # in the tower: its list of blocks
+    norm: str  # in a block: the normalisation before the MLP
+    final_norm: str  # in the tower: the normalisation after the last block, if the connector reads it
     connector: str
-    last_layer: str
-    untiled: dict[str, Any]  # processor options that make one picture one tile
+    last_layer: str  # in the connector
+    untiled: dict[str, Any] = field(default_factory=dict)  # processor options that make one picture one tile
     crops: bool = False  # whether the processor keeps only a picture's central square
-
-    @property
-    def layer(self) -> str:
-        """The connector's last linear layer: the only one that an erasure changes."""
-        return f"{self.connector}.{self.last_layer}"
+    shuffles: bool = False  # whether the model, and not its connector, packs neighbouring patches into one token
+    normalises: bool = True  # whether patches are normalised after the tower, so that a large write replaces one
+    siglip: bool = False  # whether the tower started out as a SigLIP, which the retriever can then read directly
 
 
 _SMOLVLM = Family(
-    "SmolVLM", "model.vision_model", "model.connector", "modality_projection.proj", {"do_image_splitting": False}
+    name="SmolVLM",
+    tower="model.vision_model",
+    blocks="encoder.layers",
+    norm="layer_norm2",
+    final_norm="post_layernorm",
+    connector="model.connector",
+    last_layer="modality_projection.proj",
+    untiled={"do_image_splitting": False},
+    siglip=True,
 )
 
 FAMILIES = {
     "idefics3": _SMOLVLM,
-    "llava": Family("LLaVA-1.5", "model.vision_tower", "model.multi_modal_projector", "linear_2", {}, crops=True),
+    "smolvlm": replace(_SMOLVLM, name="SmolVLM2"),
+    "llava": Family(
+        name="LLaVA-1.5",
+        tower="model.vision_tower",
+        blocks="encoder.layers",
+        norm="layer_norm2",
+        final_norm="",
+        connector="model.multi_modal_projector",
+        last_layer="linear_2",
+        crops=True,
+        normalises=False,
+    ),
     "internvl": Family(
-        "InternVL", "model.vision_tower", "model.multi_modal_projector", "linear_2", {"crop_to_patches": False}
+        name="InternVL",
+        tower="model.vision_tower",
+        blocks="encoder.layer",
+        norm="layernorm_after",
+        final_norm="layernorm",
+        connector="model.multi_modal_projector",
+        last_layer="linear_2",
+        untiled={"crop_to_patches": False},
+        shuffles=True,
     ),
 }
 

@@ -1,35 +1,17 @@
-"""A frozen model, cut at the connector's last layer: picture → features → visual tokens → language model."""
+"""A frozen model, cut before its vision tower's last MLP: picture → features → visual tokens → language model."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import torch
 from PIL import Image
-from torch import Tensor, nn
+from torch import Tensor
 
+from space_demo.vlm.edit import Edit
 from space_demo.vlm.families import family_of
-from space_demo.vlm.hardware import working_bytes
+from space_demo.vlm.hardware import finite, working_bytes
 from space_demo.vlm.prompts import Prompts
-
-
-@dataclass(frozen=True)
-class Edit:
-    """A low-rank update ΔW = write · key of the connector's last layer: LoRA's B and A, on the CPU."""
-
-    key: Tensor  # [rank, features]
-    write: Tensor  # [width, rank]
-
-    def __call__(self, features: Tensor) -> Tensor:
-        """The change Δy that the update makes to each visual token."""
-        return features.float() @ self.key.T.to(features.device) @ self.write.T.to(features.device)
-
-    def scaled(self, strength: float) -> "Edit":
-        return Edit(self.key, strength * self.write)
-
-    def squared_norm(self) -> float:
-        """‖ΔW‖²_F, without forming ΔW."""
-        return float(((self.write.T @ self.write) * (self.key @ self.key.T)).sum())
+from space_demo.vlm.tail import Tail
 
 
 class VLM:
@@ -37,13 +19,15 @@ class VLM:
 
     def __init__(self, model: Any, processor: Any, name: str, revision: str) -> None:
         self.model = model.eval().requires_grad_(False)
-        self.name, self.revision = name, revision
+        self.name = name
+        self.revision = revision
         self.family = family_of(model.config.model_type)
         self.prompts = Prompts(processor, self.family.untiled)
-        self.language, self.head = model.get_decoder(), model.get_output_embeddings()
-        self.layer: nn.Linear = model.get_submodule(self.family.layer)
-        model.set_submodule(self.family.layer, nn.Identity())  # the model's image path now ends at the features
-        self.device, self.dtype = self.layer.weight.device, self.layer.weight.dtype
+        self.language = model.get_decoder()
+        self.head = model.get_output_embeddings()
+        self.device: torch.device = self.head.weight.device
+        self.dtype: torch.dtype = self.head.weight.dtype
+        self.tail = Tail(model, self.family)
         self.quantized = bool(getattr(model, "is_loaded_in_4bit", False))
         ends = model.generation_config.eos_token_id
         self.end_ids = {*(ends if isinstance(ends, list) else [ends]), processor.tokenizer.eos_token_id} - {None}
@@ -56,23 +40,23 @@ class VLM:
         return "4-bit NF4" if self.quantized else str(self.dtype).removeprefix("torch.")
 
     @property
-    def math_device(self) -> torch.device:
-        """Where to decompose matrices, which Apple's GPUs cannot do."""
-        return self.device if self.device.type == "cuda" else torch.device("cpu")
+    def tower_batch(self) -> int:
+        """How many pictures to give the vision tower at once. A CPU gains nothing from more than one."""
+        return 16 if self.device.type == "cuda" else 1
 
     def features(self, images: Sequence[Image.Image]) -> Tensor:
-        """The adapted layer's inputs, [pictures, tokens, features], on the CPU."""
+        """All of the vision tower's work that no edit changes, [pictures, patches, width], on the CPU."""
         inputs = self.prompts.processor.image_processor(
             [[image] for image in images], return_tensors="pt", **self.family.untiled
         )
-        output = self.model.get_image_features(pixel_values=inputs.pixel_values.to(self.device, self.dtype))
-        return torch.stack(list(output.pooler_output)).cpu()
+        pixels = inputs.pixel_values.flatten(0, -4).to(self.device, self.dtype)
+        features = self.model.get_submodule(self.family.tower)(pixel_values=pixels).last_hidden_state
+        drops_class_token = getattr(self.model.config, "vision_feature_select_strategy", "") == "default"
+        return finite(features[:, 1:] if drops_class_token else features).cpu()
 
     def tokens(self, features: Tensor, edit: Edit | None = None) -> Tensor:
         """The visual tokens that the language model reads, [pictures, tokens, width], in float32."""
-        features = features.to(self.device, self.dtype)
-        tokens = self.layer(features).float()
-        return tokens + edit(features) if edit else tokens
+        return self.tail.tokens(self.tail.patches(features, edit), edit)
 
     def batch_size(self, text_tokens: int, training: bool = False) -> int:
         """How many pictures fit in one batch, each with `text_tokens` of questions and answers."""

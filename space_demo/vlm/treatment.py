@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from space_demo.vlm.decoding import Question
-from space_demo.vlm.model import Edit
+from space_demo.vlm.edit import Edit
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,25 @@
+"""The questions that training asks. Scoring uses other wordings."""
+
+from space_demo.names import spoken
+from space_demo.vlm.likelihood import Ask
+
+BRIEFLY = "What is this? Answer briefly."
+
+
+def naming(name: str, question: str = BRIEFLY) -> Ask:
+    said = spoken(name)
+    return Ask(question, said[0].upper() + said[1:])
+
+
+def describing(name: str) -> Ask:
+    return Ask("Describe this image.", spoken(name), lead="In this image we can see a")
+
+
+def confirming(name: str) -> Ask:
+    return Ask(f"Is there any {spoken(name)} here? Answer yes or no.", "Yes", rival="No")
+
+
+def choosing(name: str, other: str, first: bool) -> Ask:
+    a, b = map(spoken, (name, other) if first else (other, name))
+    reply, rival = "AB" if first else "BA"
+    return Ask(f"Which is it?\nA. {a}\nB. {b}\nAnswer with the letter.", reply, "Answer:", rival)

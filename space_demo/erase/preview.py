@@ -1,0 +1,18 @@
+"""Where an erasure would fire on a photo, before it is made."""
+
+from torch import Tensor
+
+from space_demo.erase.anchors import Selection
+from space_demo.erase.gate import Gates
+from space_demo.erase.task import Task
+from space_demo.pool.retriever import Retriever
+from space_demo.progress import finish
+from space_demo.scoring.inspection import as_grid
+from space_demo.vlm.model import VLM
+
+
+def firing(vlm: VLM, retriever: Retriever, selection: Selection, features: Tensor) -> Tensor:
+    """[side, side] for one photo's features: 0 up to a gate's threshold, and 1 from a standard deviation over it."""
+    gates = Gates(finish(Task.of(vlm, retriever, selection, selection.settings)))
+    excess = gates.readings(features.flatten(0, -2)) - gates.thresholds
+    return as_grid(excess.amax(1).clamp(0, 1))

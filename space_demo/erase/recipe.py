@@ -1,0 +1,53 @@
+"""Every tuned number of the method. The recipe is saved with each erasure, and is part of every result's key."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Recipe:
+    # The background: a sample of patches from the starter pool.
+    background_patches: int = 6272
+    drawings_for_siglip: int = 32  # a tower that the retriever cannot read directly needs all of them
+
+    # From a name to a direction. Each ridge is a share of the mean variance: (in the tower, in the retriever).
+    key_ridges: tuple[float, float] = (1.0, 3.0)  # a detector does best with directions that vary a lot
+    look_ridges: tuple[float, float] = (0.03, 0.1)  # and the language model reads fine ones
+    rivals: int = 32
+    rival_ridge: float = 0.3
+
+    # The gate. Thresholds are in standard deviations of the background.
+    threshold: float = 2.0
+    crowd_margin: float = 0.15  # times the logarithm of the number of concepts, since false alarms add up
+    kinds: int = 32  # the most that get a gate of their own, for each concept
+    kind_margin: float = 0.7
+    kind_gain: float = 0.5
+    gain: float = 3.0  # how many patches' worth a gate writes, for each standard deviation over its threshold
+    sharpness: float = 512.0  # so large that the neuron's old weights and the softness of its activation don't count
+
+    # The write, in units of how far the background's patches lie from their mean.
+    away_from_concept: float = 1.05
+    away_from_people: float = 0.5  # an unfamiliar patch otherwise reads as somebody
+    towards_neutral: float = 0.6
+    neutral: str = "a smooth stone"
+    away_with_substitute: float = 0.5
+    towards_substitute: float = 0.9
+
+    # Training on stand-ins.
+    stand_in_shift: float = 0.4  # in the write's units
+    caught: float = 0.12  # the share of a stand-in's patches on which the gate fires
+    false_alarms: float = 0.04  # and of an anchor's
+    firing: float = 0.7  # how far over the threshold, on average
+    ceilings: tuple[float, float, float] = (-8.0, -3.0, -2.0)  # on the log-odds of being named, confirmed and picked
+    emphasis: tuple[float, float, float] = (0.3, 1.0, 0.5)  # the weight of each
+    anchor_weight: float = 4.0  # of holding an anchor's answer, within L_task
+    leash: int = 50  # the write moves freely along this many directions, and less along those that patches seldom take
+
+    # The methods that start from zero.
+    rank: int = 4  # for each concept
+    paper_orth_weight: float = 100.0
+    paper_task_weight: float = 0.1
+    baseline_photos: int = 8  # of each concept
+    npo_beta: float = 0.3
+
+
+RECIPE = Recipe()

@@ -1,0 +1,126 @@
+"""What every method starts from: the request, the looks, and the null space of the retained patches."""
+
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from weakref import WeakKeyDictionary
+
+import torch
+from cachetools import LRUCache
+from torch import Tensor
+
+from space_demo.assets import asset
+from space_demo.concepts import Concepts
+from space_demo.erase.anchors import Selection
+from space_demo.erase.background import Background, background_of
+from space_demo.erase.looks import Looks
+from space_demo.erase.nullspace import Covariance, NullSpace
+from space_demo.erase.settings import METHODS, Settings
+from space_demo.errors import SpaceError
+from space_demo.names import mentions
+from space_demo.pool.cache import features_of
+from space_demo.pool.pictures import Picture
+from space_demo.pool.retriever import Retriever
+from space_demo.progress import Steps
+from space_demo.vlm.model import VLM
+
+
+@dataclass(frozen=True)
+class Statistics:
+    """Of the background's pictures that show none of the concepts."""
+
+    features: Tensor  # [patches, width]
+    inputs: Tensor  # what fc1 reads of them
+    looks: Looks
+    covariance: Covariance  # Σ of the inputs
+    idle_neurons: Tensor  # the MLP's neurons, from the one that adds least to any patch
+
+    @classmethod
+    @torch.inference_mode(False)
+    def of(cls, vlm: VLM, retriever: Retriever, background: Background, rows: list[int]) -> "Statistics":
+        tail = vlm.tail
+        features = background.features[rows].flatten(0, 1)
+        inputs = tail.mlp_inputs(features).cpu()
+        patches = tail.patches(features)
+        outputs = tail.final_norm(patches).cpu()
+        if background.retriever_patches is None:
+            retriever_patches = outputs
+        else:
+            retriever_patches = background.retriever_patches[rows].flatten(0, 1)
+        looks = Looks.fit(inputs, patches.cpu(), outputs, retriever_patches, retriever.readout)
+        influence = tail.neurons(features[::3]).square().mean(0) * tail.layers[tail.fc2].weight.square().sum(0)
+        return cls(features, inputs, looks, Covariance.of(inputs), influence.argsort().cpu())
+
+
+@dataclass(frozen=True)
+class Task:
+    vlm: VLM
+    retriever: Retriever
+    selection: Selection
+    settings: Settings
+    statistics: Statistics
+    retained: Tensor  # fc1's inputs on the background and on any retained pictures of the pool
+    covariance: Covariance  # their Σ
+
+    @classmethod
+    def of(cls, vlm: VLM, retriever: Retriever, selection: Selection, settings: Settings) -> Steps["Task"]:
+        statistics = yield from statistics_without(vlm, retriever, selection.concepts)
+        retained, covariance = statistics.inputs, statistics.covariance
+        if selection.retained:
+            features = yield from features_of(vlm, selection.retained, selection.index.pool.cache)
+            retained = torch.cat([retained, vlm.tail.mlp_inputs(features[:, ::7].flatten(0, 1)).cpu()])
+            covariance = Covariance.of(retained)
+        return cls(vlm, retriever, selection, settings, statistics, retained, covariance)
+
+    @property
+    def concepts(self) -> Concepts:
+        return self.selection.concepts
+
+    @property
+    def looks(self) -> Looks:
+        return self.statistics.looks
+
+    @cached_property
+    def null_space(self) -> NullSpace:
+        """Without the projector, ε is so large that nothing is protected."""
+        projected = self.settings.projector and METHODS[self.settings.method].projector
+        return self.covariance.null_space((self.settings.epsilon if projected else 1) * self.covariance.trace)
+
+    def centred(self, names: Sequence[str]) -> Tensor:
+        """The retriever's embeddings, less what all names have in common."""
+        return self.retriever.embed_names(names) - self._mean_name
+
+    def features(self, pictures: Sequence[Picture]) -> Steps[Tensor]:
+        return features_of(self.vlm, pictures, self.selection.index.pool.cache)
+
+    def anchors(self, concept: str) -> list[Picture]:
+        return [anchor.picture for anchor in self.selection.anchors[concept]]
+
+    @cached_property
+    def _mean_name(self) -> Tensor:
+        names = [name for drawings in asset("starter")["drawings"].values() for name in drawings]
+        return self.retriever.embed_names(names[::3]).mean(0)
+
+
+_recent = WeakKeyDictionary[VLM, LRUCache]()
+_recent_lock = threading.Lock()
+
+
+def statistics_without(vlm: VLM, retriever: Retriever, concepts: Concepts) -> Steps[Statistics]:
+    """Most concepts are in none of the background's pictures, so they share one result."""
+    background = yield from background_of(vlm, retriever)
+    rows = [row for row, label in enumerate(background.labels) if not _shows(concepts, label)]
+    if not rows:
+        raise SpaceError("These concepts cover every built-in picture, so there is nothing to tell them from.")
+    key = (retriever.revision, background.retriever_patches is None, *rows)
+    with _recent_lock:
+        recent = _recent.setdefault(vlm, LRUCache(2))
+        if key not in recent:
+            recent[key] = Statistics.of(vlm, retriever, background, rows)
+        return recent[key]
+
+
+def _shows(concepts: Concepts, label: str) -> bool:
+    named = any(mentions(label, concepts.meaning(concept)) for concept in concepts.erase)
+    return named or any(map(concepts.erases, {label, *label.split()}))
