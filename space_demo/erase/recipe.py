@@ -19,7 +19,7 @@ class Recipe:
     threshold: float = 2.0
     crowd_margin: float = 0.15  # times the logarithm of the number of concepts, since false alarms add up
     kinds: int = 32  # the most that get a gate of their own, for each concept
-    kind_margin: float = 0.7
+    kind_margin: float = 1.2
     kind_gain: float = 0.5
     gain: float = 3.0  # how many patches' worth a gate writes, for each standard deviation over its threshold
     sharpness: float = 512.0  # so large that the neuron's old weights and the softness of its activation don't count
