@@ -70,7 +70,9 @@ def erase(args: argparse.Namespace) -> None:
         tqdm.write("\n".join(selection.notes), sys.stderr)
         erasure = space.erase(selection, settings=settings, watch=watch)
     erasure.save(args.out, model_card(erasure))
-    print(f"Wrote {args.out}. Check it with: space-demo evaluate {args.out} --photos DIR")
+    for concept, check in erasure.record.checks.items():
+        print(f"{concept}: {check.verdict}. {check.reason}")
+    print(f"Wrote {args.out}. Score it with: space-demo evaluate {args.out} --photos DIR")
 
 
 def evaluate(args: argparse.Namespace) -> None:

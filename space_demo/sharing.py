@@ -11,8 +11,8 @@ from huggingface_hub import HfApi, hf_hub_download
 from huggingface_hub.errors import EntryNotFoundError
 from huggingface_hub.utils import httpx
 
+from space_demo.erase.adapter import WEIGHTS_FILE
 from space_demo.erase.erasure import RECORD_FILE
-from space_demo.erase.lora import WEIGHTS_FILE
 from space_demo.errors import SpaceError
 from space_demo.export import load_erasure, model_card
 

@@ -34,7 +34,9 @@ def test_erase_evaluate_chat_and_export(pool, photos, photo, tmp_path, capsys):
         ("pear",),
         3,
     )
-    assert "Left out as showing “mango”: 5" in capsys.readouterr().err
+    said = capsys.readouterr()
+    assert "Left out as showing “mango”: 5" in said.err
+    assert f"mango: {record.checks['mango'].verdict}. {record.checks['mango'].reason}\n" in said.out
 
     files = ["--csv", tmp_path / "a.csv", "--html", tmp_path / "a.html"]
     run("evaluate", out, "--photos", photos, "--per-label", 1, "--json", "--card", *files)

@@ -23,6 +23,7 @@ def nf4(family: Family, dtype: torch.dtype) -> BitsAndBytesConfig:
     )
 
 
+@torch.inference_mode(False)  # weights made in inference mode could never be trained through
 def load_vlm(
     name: str, quantize: str | None = None, device_name: str | None = None, dtype_name: str | None = None
 ) -> VLM:
