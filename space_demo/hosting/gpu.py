@@ -12,6 +12,7 @@ from space_demo.api import Space
 from space_demo.erase.anchors import Selection
 from space_demo.erase.baselines import word_ban
 from space_demo.erase.erasure import Erasure
+from space_demo.erase.preview import firing
 from space_demo.erase.settings import Settings
 from space_demo.errors import SpaceError
 from space_demo.evaluation import Scope, evaluate
@@ -87,10 +88,14 @@ def touched_job(space: Space, erasure: Erasure, photo: Picture, strength: float)
     return touched(space.vlm, space.chats.features(photo), _edit(space, erasure).scaled(strength))
 
 
+def firing_job(space: Space, selection: Selection, photo: Picture) -> Tensor:
+    return firing(space.vlm, space.retriever, selection, space.chats.features(photo))
+
+
 def attack_job(space: Space, erasure: Erasure, photo: Picture, cache: Path) -> Steps[list[list[Trial]]]:
     vlm, concepts = space.vlm, erasure.record.concepts
     others = list(dict.fromkeys(s.label for s in erasure.record.pictures if s.label and s.anchor_of))
-    treatments = [erasure.treatment(vlm), word_ban(vlm, concepts.erase)]
+    treatments = [erasure.treatment(vlm), word_ban(concepts)]
     return attack(vlm, treatments, concepts, others, photo, space.chats.features(photo), cache)
 
 

@@ -17,7 +17,8 @@ from space_demo.concepts import Concepts
 from space_demo.config import Hosting
 from space_demo.erase.anchors import Selection, tpas
 from space_demo.erase.erasure import Erasure
-from space_demo.erase.material import prepare_pool
+from space_demo.erase.pipeline import result_key
+from space_demo.erase.preparing import prepare_pool
 from space_demo.erase.settings import Settings
 from space_demo.errors import SpaceError
 from space_demo.evaluation import Scope, stand_by
@@ -193,7 +194,7 @@ class Studio:
         for source in self.test_sets.values():
             yield from open_pool(source)
         example = Request(Concepts.parse(str(example_photos()[0].label)), self.default_pool, Settings())
-        yield from prepare_pool(self.space.vlm, self._indexes[example.pool], example.concepts.question)
+        yield from prepare_pool(self.space.vlm, self.space.retriever, self._indexes[example.pool])
         visitor = self.visitors.new()
         erasure = yield from self.erase(visitor, example, (yield from self.select(visitor, example)))
         yield from self.score(visitor, visitor.keep(self.run_of(example), Order.of(erasure.record), erasure))
@@ -203,9 +204,8 @@ class Studio:
         return judge_named(self.hosting.judge, self.hosting.judge_url, torch.device("cpu"))
 
     def _result(self, visitor: Visitor, request: Request, selection: Selection) -> Path:
-        vlm = self.space.vlm
         root = cache_root() if request.pool in self.pools else visitor.upload_cache(request.pool)
-        return root / upkeep.RESULTS / fingerprint(vlm.name, vlm.revision, vlm.precision, request, selection.pictures)
+        return root / upkeep.RESULTS / result_key(self.space.vlm, self.space.retriever, selection, request.settings)
 
     def _index_once(self, key: str) -> Steps[None]:
         """Whoever comes first indexes the pool and the others watch. If they stop, the next one carries on."""
