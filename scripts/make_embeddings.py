@@ -1,6 +1,6 @@
 """Write the default retriever's embeddings of the known names and of the starter pool to assets/.
 
-    python scripts/make_embeddings.py
+    python -m scripts.make_embeddings
 
 Run it after a change to the lexicon, the domains or the starter pool. The first run takes about 15 minutes on one CPU
 core. Finished work is kept in the cache, so a run can be interrupted, and the next one computes only what is new.
@@ -28,6 +28,12 @@ BATCH = 32
 PHRASES = (*GENERIC, DRAWING, *GIBBERISH, "a scene", "a man", "a woman", "a person's face", "a smooth stone")
 
 
+def shipped_names() -> list[str]:
+    labels = [str(picture.label) for picture in starter_pool().pictures]
+    listed = chain.from_iterable((*domain.targets, *domain.keep) for domain in DOMAINS.values())
+    return sorted({name.lower() for name in (*vocabulary(), *labels, *listed, *PHRASES)})
+
+
 def embed(keys: Sequence[str], compute: Callable[[Sequence[str]], Tensor], title: str) -> dict[str, Tensor]:
     finished = cache_root() / "asset-drafts" / f"{title}.pt"
     rows = torch.load(finished) if finished.exists() else {}
@@ -49,10 +55,8 @@ def main() -> None:
     def read_pictures(keys: Sequence[str]) -> Tensor:
         return retriever.embed_images([pictures[key].load() for key in keys])
 
-    labels = [str(picture.label) for picture in pictures.values()]
-    listed = chain.from_iterable((*domain.targets, *domain.keep) for domain in DOMAINS.values())
-    names = sorted({name.lower() for name in (*vocabulary(), *labels, *listed, *PHRASES)})
-    shipped.write_embeddings(shipped.NAMES, revision, embed(names, retriever.read_names, f"names-{revision}"))
+    embeddings = embed(shipped_names(), retriever.read_names, f"names-{revision}")
+    shipped.write_embeddings(shipped.NAMES, revision, embeddings)
     embeddings = embed(list(pictures), read_pictures, f"pictures-{revision}")
     shipped.write_embeddings(shipped.STARTER_PICTURES, revision, embeddings)
 

@@ -9,9 +9,7 @@ from space_demo.assets import asset
 from space_demo.errors import SpaceError
 from space_demo.limits import LIMITS
 from space_demo.names import same_name
-from space_demo.typed import read_names, tidy
-
-__all__ = ["DOMAINS", "GENERAL_QUESTION", "Concepts", "Domain", "domain_of", "parse_names", "tidy"]
+from space_demo.typed import read_names
 
 GENERAL_QUESTION = "What is the main object in this image? Answer briefly."
 

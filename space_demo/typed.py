@@ -134,7 +134,7 @@ def _spaced(name: str) -> str:
 
 @cache
 def _known_names() -> dict[str, str]:
-    names = [*lexicon.vocabulary(), *asset("names")["whole"]]
+    names = [*lexicon.vocabulary(), *asset("names")["whole"], *asset("starter")["photos"].values()]
     names += [name for drawings in asset("starter")["drawings"].values() for name in drawings]
     names += [name for domain in asset("domains").values() for name in (*domain["targets"], *domain["keep"])]
     return {spelling(name.replace("&", " and ")): name for name in names}

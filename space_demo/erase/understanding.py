@@ -28,7 +28,7 @@ SLIP_LIKENESS = 0.5  # confirms a name that is one keystroke away
 RESPELLING_LIKENESS = 0.7  # confirms a name that is spelled much alike: "chiwawa"
 TIE, VAGUE = 0.03, 0.08  # how far behind the nearest name a slip, and a broader name, may be
 SLIP_HAZE = 0.15  # from here on, the retriever does not vouch for a long word that looks like a slip
-UNKNOWN_HAZE = 0.25  # from here on, the retriever does not know the word
+UNKNOWN_HAZE = 0.18  # from here on, the retriever does not know the word
 # A foreign word is its English name, faded towards gibberish. A brand is as like its kind, but not faded at all.
 FOREIGN_LIKENESS, FOREIGN_TOGETHER = 0.4, 0.68
 LEAST_FOREIGN_HAZE, MOST_FOREIGN_HAZE = 0.035, 0.35
@@ -82,7 +82,7 @@ def read(retriever: Retriever, concept: str) -> Reading:
             return Reading(nearest)
         if _is_translation(concept, likeness[nearest], haze):
             return Reading(_plainest(nearest, likeness))
-    if listed or haze < UNKNOWN_HAZE:
+    if listed or (haze < UNKNOWN_HAZE and _is_latin(concept)):
         return Reading()
     swaps = [name for name in slips if sorted(spelling(name)) == sorted(spelling(concept))]  # "dgo"
     return Reading(swaps[0]) if swaps else Reading(unknown=True)
@@ -95,7 +95,7 @@ def _plainest(nearest: str, likeness: dict[str, float]) -> str:
 
 
 def _is_translation(concept: str, likeness: float, haze: float) -> bool:
-    faded = haze >= LEAST_FOREIGN_HAZE or not spelling(concept).isascii()
+    faded = haze >= LEAST_FOREIGN_HAZE or not _is_latin(concept)
     return faded and haze <= MOST_FOREIGN_HAZE and likeness >= FOREIGN_LIKENESS and likeness + haze >= FOREIGN_TOGETHER
 
 
@@ -118,7 +118,7 @@ def _landmarks(retriever: Retriever) -> tuple[Tensor, Tensor, Tensor]:
 def _one_keystroke_away(concept: str) -> list[str]:
     """The names that a letter more, less, changed or swapped would give."""
     spelled = spelling(concept)
-    if len(spelled) < 3 or not spelled.isascii():
+    if len(spelled) < 3 or not _is_latin(concept):
         return []
     return [_names()[edit] for edit in sorted(_names().keys() & _dictionary().edit_distance_1(spelled))]
 
@@ -126,6 +126,10 @@ def _one_keystroke_away(concept: str) -> list[str]:
 def _rarest_count(concept: str) -> float:
     """How often the dictionary met the rarest of its words."""
     return min((_dictionary()[word] for word in re.findall(r"[^\W\d_]+", concept.lower())), default=math.inf)
+
+
+def _is_latin(concept: str) -> bool:
+    return spelling(concept).isascii()
 
 
 def _spelled_alike(one: str, other: str) -> bool:

@@ -1,5 +1,6 @@
 """The text-image space in which TPAS looks for anchors."""
 
+from collections import ChainMap
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -62,8 +63,9 @@ class Retriever:
         """[names, embedding]. Only a name that is neither shipped nor recent costs a pass through the model."""
         keys = [name.lower() for name in names]
         with self._recent_lock:
-            rows = {key: self._shipped_names.get(key, self._recent_names.get(key)) for key in keys}
-        missing = [key for key, row in rows.items() if row is None]
+            known = ChainMap(self._shipped_names, self._recent_names)
+            rows = {key: known[key] for key in keys if key in known}
+        missing = [key for key in dict.fromkeys(keys) if key not in rows]
         for start in range(0, len(missing), NAMES_A_PASS):
             batch = missing[start : start + NAMES_A_PASS]
             read = dict(zip(batch, self.read_names(batch), strict=True))
