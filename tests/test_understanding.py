@@ -31,8 +31,9 @@ def test_the_shipped_embeddings_are_up_to_date():
 
 
 def test_names_are_read_once_together_and_never_stored(space, monkeypatch, tmp_path):
+    retriever = space.retriever
+    batches = []
     monkeypatch.setenv("SPACE_CACHE", str(tmp_path))
-    retriever, batches = space.retriever, []
     read_names = retriever.read_names
     monkeypatch.setattr(retriever, "read_names", lambda names: batches.append(names) or read_names(names))
     first = retriever.embed_names(["ripe kiwi", "Ripe Plum", "ripe plum"])
@@ -82,6 +83,16 @@ def test_slips_and_other_languages_are_understood_and_real_names_are_not_correct
     assert selection.unknown == ("xqzzy blorp",)
     assert "“xqzzy blorp” was not recognised" in " ".join(selection.warnings)
     assert {picture.label for picture in selection.pictures}.isdisjoint({"dog", "poodle", "cat", "apple", "mango"})
+
+
+@pytest.mark.real
+@pytest.mark.parametrize(
+    ("concept", "label"), [("person", "photographer with a camera"), ("woman", "astronaut"), ("spoon", "coffee cup")]
+)
+def test_a_starter_photo_is_left_out_for_all_that_it_shows(select, concept, label):
+    selection = select(concept)
+    assert label in {picture.label for picture in selection.left_out[concept]}
+    assert label not in {picture.label for picture in selection.pictures}
 
 
 @pytest.mark.real

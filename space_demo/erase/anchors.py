@@ -16,6 +16,7 @@ from space_demo.errors import SpaceError
 from space_demo.names import mentions, same_name
 from space_demo.pool.pictures import Picture
 from space_demo.pool.retriever import Index, Retriever
+from space_demo.pool.starter import also_shown
 
 # In the retriever's logits, which are calibrated across concepts as its raw similarities are not.
 SURE, OVER_GENERIC, OVER_LABEL, FAR = -6.0, 1.0, 1.5, -10.5
@@ -145,17 +146,17 @@ def tpas(retriever: Retriever, index: Index, concepts: Concepts, settings: Setti
 
 def _shows(retriever: Retriever, index: Index, concepts: Concepts) -> Tensor:
     """[pictures, concepts]: which pictures seem to show which concept, or a kind of it."""
-    labellings = {picture.folders for picture in index.pictures}
+    labellings = [(*also_shown(picture), *picture.folders) for picture in index.pictures]
     named = {
         folders: [_names(folders, index.pool.subject, concepts, concept) for concept in concepts.erase]
-        for folders in labellings
+        for folders in set(labellings)
     }
     spared = {
         folders: [bool(concepts.keep and folders) and concepts.spares(c, folders[-1]) for c in concepts.erase]
-        for folders in labellings
+        for folders in set(labellings)
     }
-    by_label = torch.tensor([named[picture.folders] for picture in index.pictures])
-    kept_kind = torch.tensor([spared[picture.folders] for picture in index.pictures])
+    by_label = torch.tensor([named[folders] for folders in labellings])
+    kept_kind = torch.tensor([spared[folders] for folders in labellings])
     return (by_label | _looks_like(retriever, index, concepts, by_label)) & ~kept_kind
 
 

@@ -37,6 +37,12 @@ def starter_key(picture: Picture) -> str:
     return f"{_edition()}/{picture.path.name}" if inside else ""
 
 
+def also_shown(picture: Picture) -> list[str]:
+    """What a starter photo shows besides its label, so that the astronaut is no anchor for "woman"."""
+    others = asset("starter")["also_shown"].get(picture.label, [])
+    return others if others and starter_key(picture) else []
+
+
 def starter_photos() -> list[Picture]:
     """The starter pool's real photos."""
     return [picture for picture in starter_pool().pictures if picture.label in asset("starter")["photos"].values()]
