@@ -56,7 +56,10 @@ class Fit:
 
 @torch.inference_mode(False)
 @torch.enable_grad()
-def erase(vlm: VLM, selection: Selection, settings: Settings, retriever: Retriever) -> Steps[Erasure]:
+def erase(
+    vlm: VLM, selection: Selection, settings: Settings, retriever: Retriever, check: bool = True
+) -> Steps[Erasure]:
+    """Leave out the `check` only for a result that a checked one is about to replace."""
     started = time.monotonic()
     selection, settings = _reconciled(retriever, selection, settings)
     read = _pictures_read(selection, settings)
@@ -64,7 +67,7 @@ def erase(vlm: VLM, selection: Selection, settings: Settings, retriever: Retriev
         fit = yield from _fit((yield from Task.of(vlm, retriever, selection, settings)))
     else:
         fit = Fit(WITHOUT_WEIGHTS[settings.method](selection.concepts))
-    checks = yield from quick_check(vlm, selection, fit.treatment, read)
+    checks = (yield from quick_check(vlm, selection, fit.treatment, read)) if check else {}
     edit = fit.treatment.edit
     record = Record(
         concepts=selection.concepts,
