@@ -16,6 +16,9 @@ from tqdm import trange
 from space_demo.concepts import DOMAINS
 from space_demo.config import RETRIEVER
 from space_demo.erase.anchors import DRAWING, GENERIC
+from space_demo.erase.gate import PEOPLE
+from space_demo.erase.recipe import RECIPE
+from space_demo.erase.rivals import ANYTHING
 from space_demo.erase.understanding import GIBBERISH
 from space_demo.lexicon import vocabulary
 from space_demo.pool import shipped
@@ -25,7 +28,7 @@ from space_demo.storage import cache_root, whole
 
 BATCH = 32
 # What an erasure asks the retriever about, whatever its concepts.
-PHRASES = (*GENERIC, DRAWING, *GIBBERISH, "a scene", "a man", "a woman", "a person's face", "a smooth stone")
+PHRASES = (*GENERIC, DRAWING, *GIBBERISH, *ANYTHING, *PEOPLE, RECIPE.neutral)
 
 
 def shipped_names() -> list[str]:

@@ -41,7 +41,6 @@ class Selection:
     settings: Settings  # those that it was made with
     anchors: dict[str, list[Anchor]]
     retained: list[Picture]  # further neighbours, nearest first
-    kept: dict[str, Picture]  # the picture nearest to each concept to keep
     spare: list[Picture]  # the nearest that are never read, to check the erasure on
     left_out: dict[str, list[Picture]]
     far: list[str]  # concepts that have nothing near them in the pool
@@ -59,14 +58,13 @@ class Selection:
             anchors=anchors,
             unticked=tuple(sorted(digests)),
             retained=[picture for picture in self.retained if picture.digest not in digests],
-            kept={name: picture for name, picture in self.kept.items() if picture.digest not in digests},
         )
 
     @property
     def pictures(self) -> list[Picture]:
         """All that the erasure reads."""
         anchors = [anchor.picture for found in self.anchors.values() for anchor in found]
-        return list(dict.fromkeys([*anchors, *self.retained, *self.kept.values()]))
+        return list(dict.fromkeys([*anchors, *self.retained]))
 
     @property
     def embeddings(self) -> Tensor:
@@ -129,16 +127,12 @@ def tpas(retriever: Retriever, index: Index, concepts: Concepts, settings: Setti
         anchors[concept] = [Anchor(pictures[i], float(similarity[i, j])) for i in chosen]
     nearest = ranked(similarity.max(1).values)
     retained = [pictures[i] for i in _varied(nearest, pictures, settings.retained)]
-    kept = {
-        name: pictures[ranked(index.embeddings @ embedding)[0]]
-        for name, embedding in zip(concepts.keep, retriever.embed_names(concepts.keep), strict=True)
-    }
     left_out = {c: [pictures[i] for i in shown[:, j].nonzero()[:, 0].tolist()] for j, c in enumerate(concepts.erase)}
     best = retriever.logits(similarity[allowed].max(0).values)
     far = [concept for concept, logit in zip(concepts.erase, best, strict=True) if logit < FAR]
     looks = index.embeddings[nearest[:SAMPLED_FOR_DRAWINGS]] @ retriever.embed_names([*GENERIC, DRAWING]).T
     drawn = bool((looks.argmax(1) == len(GENERIC)).float().mean() > 1 / 3)
-    selection = Selection(concepts, index, settings, anchors, retained, kept, [], left_out, far, drawn, unknown=unknown)
+    selection = Selection(concepts, index, settings, anchors, retained, [], left_out, far, drawn, unknown=unknown)
     used = {picture.digest for picture in selection.pictures}
     unused = (i for i in nearest if pictures[i].digest not in used)
     return replace(selection, spare=[pictures[i] for i in _varied(unused, pictures, 12, per_label=1)])

@@ -4,7 +4,6 @@ from collections import ChainMap
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from threading import Lock
 
 import torch
@@ -16,7 +15,7 @@ from transformers import AutoModel, AutoProcessor
 
 from space_demo.errors import SpaceError
 from space_demo.pool import shipped
-from space_demo.pool.cache import Shelf, fingerprint
+from space_demo.pool.cache import Shelf
 from space_demo.pool.folders import Pool
 from space_demo.pool.pictures import Picture
 from space_demo.pool.starter import starter_key
@@ -82,11 +81,6 @@ class Retriever:
     @cached_property
     def _shipped_names(self) -> dict[str, Tensor]:
         return shipped.read_embeddings(shipped.NAMES, self.revision)
-
-    def embed_labels(self, labels: Sequence[str], cache: Path) -> Steps[Tensor]:
-        """As `embed_names`, and cached on disk, for the many names that come with a pool."""
-        shelf, keys = Shelf(cache, "labels", self.revision), [*map(fingerprint, labels)]
-        return shelf.fill("Reading the labels", keys, 1, lambda some: self.embed_names([labels[i] for i in some]))
 
     def read_names(self, names: Sequence[str]) -> Tensor:
         """As `embed_names`, but always by the model itself."""
