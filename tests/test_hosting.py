@@ -3,7 +3,6 @@
 import os
 import pickle
 import threading
-import zipfile
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
@@ -52,7 +51,7 @@ def test_the_three_endpoints(server, client, space, photo, tmp_path):
     assert (len(found["anchors"]["mango"]), found["left_out"]) == (Settings.anchors, {"mango": 5})
     made = client.predict("mango", method="instant", instead="toaster", api_name="/erase")
     said = client.predict(made["erasure"], handle_file(photo), "What is this?", api_name="/chat")
-    assert zipfile.is_zipfile(made["zip"])
+    assert made["checks"]["mango"]["verdict"] == load_erasure(made["zip"]).record.checks["mango"].verdict
     assert load_erasure(made["zip"]).record.concepts.instead == {"mango": "toaster"}
     *_, expected = space.chat(load_erasure(made["zip"]), photo, "What is this?")
     assert (said["original"], said["erased"]) == expected

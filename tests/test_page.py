@@ -114,6 +114,7 @@ def test_the_whole_show_on_the_first_screen(page, server, hold, tmp_path):
     anchors = page.locator("#anchors").get_by_role("checkbox")
     expect(anchors).to_have_count(Settings.anchors)
     expect(page.locator("#anchors")).to_contain_text("Left out: 5")
+    in_sight(page.locator("#glow svg"))
     anchors.first.uncheck()
     settle(page)
     shot(page, "typing")
@@ -130,7 +131,7 @@ def test_the_whole_show_on_the_first_screen(page, server, hold, tmp_path):
 
     steps = [page.get_by_role("heading", name=name) for name in ("Concepts", "Anchors", "Training", "Chat")]
     steps.append(page.get_by_role("button", name="Eigenspectra"))
-    shown = [page.locator(part) for part in ("#photo img", "#glow svg", "#concept-box", ".losses", "#strength input")]
+    shown = [page.locator(part) for part in ("#photo img", "#glow svg", "#concept-box", ".losses", ".verdict")]
     for part in (*steps, *shown, side(page, "original"), side(page, "erased"), page.get_by_label("Message")):
         in_sight(part)
     places = [(box["y"] // 100, box["x"]) for box in (step.bounding_box() for step in steps)]

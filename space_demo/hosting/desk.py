@@ -13,7 +13,7 @@ from typing import Any
 
 from space_demo.concepts import GENERAL_QUESTION
 from space_demo.erase.anchors import Selection
-from space_demo.erase.settings import Settings
+from space_demo.erase.settings import METHODS, Settings
 from space_demo.errors import SpaceError
 from space_demo.hosting import gpu
 from space_demo.hosting.jobs import Job, Jobs
@@ -163,6 +163,13 @@ class Desk:
         work = partial(self.studio.look, self.visitor.token, job, kept.erasure, self.photo, *args)
         return self.jobs.need(job.__name__, (kept, self.photo, *args), work)
 
+    def firing(self, request: Request, selection: Selection) -> Job | None:
+        """Where the request would fire on the photo. Not on ZeroGPU, where every keystroke would spend quota."""
+        if self.studio.metered or METHODS[request.settings.method].start != "gate":
+            return None
+        work = partial(self.studio.look, self.visitor.token, gpu.firing_job, selection, self.photo)
+        return self.jobs.need("firing", (repr(replace(request, unticked=())), self.photo), work)
+
     @property
     def subject(self) -> str:
         """What a chat is about. When it changes, the chat starts again from its last message."""
@@ -185,7 +192,8 @@ class Desk:
                 work = partial(chat, history, message, self.state.strength)
                 job = self.jobs.need("chat", (subject, history, message), work)
                 if job.done:
-                    history = (*history, (message, *job.value))
+                    original, erased = job.value
+                    history = (*history, (message, original, erased))
             exchanges.append(Exchange(message, job))
         return exchanges
 

@@ -170,7 +170,7 @@ def pool(desk: Desk, value: str) -> None:
 
 @action
 def setting(desk: Desk, name: str, value: str | bool) -> None:
-    kinds = {field.name: field.type for field in fields(Settings)}
+    kinds: dict[str, Any] = {field.name: field.type for field in fields(Settings)}
     try:
         change = {name: TypeAdapter(kinds[name]).validate_python(value)}
     except (KeyError, ValidationError) as error:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
+from dataclasses import asdict
 from functools import wraps
 from typing import Any
 
@@ -50,6 +51,7 @@ def add_endpoints(studio: Studio) -> None:
             "erasure": visitor.token,
             "concepts": erasure.record.concepts.erase,
             "notes": selection.notes,
+            "checks": {concept: asdict(check) for concept, check in erasure.record.checks.items()},
             "zip": gr.FileData(path=str(write_download(public_folder(), "zip", kept))).model_dump(),
         }
 

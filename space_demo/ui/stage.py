@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from space_demo.erase.anchors import Selection
+from space_demo.erase.check import Check
 from space_demo.hosting import gpu
 from space_demo.hosting.desk import Desk
 from space_demo.hosting.jobs import Job
@@ -12,7 +13,7 @@ from space_demo.pool.pictures import Picture
 from space_demo.pool.starter import example_photos
 from space_demo.ui import drawing
 
-FULL_GLOW = 0.3  # the change, as a share of a token's length, at which a patch is fully lit
+FAINTEST = 0.05  # the least glow that can be seen
 
 
 @dataclass(frozen=True)
@@ -90,10 +91,22 @@ class Stage:
 
     @cached_property
     def glow(self) -> Glow | None:
-        if not self.kept or not self.kept.erasure.edit:
-            return None
-        job = self.desk.look(gpu.touched_job, self.state.strength)
+        """What the typed concepts would erase, and after Enter what the erasure does change."""
+        job, caption = None, ""
+        if self.kept and not self.state.draft:
+            job = self.desk.look(gpu.touched_job, self.state.strength) if self.kept.erasure.edit else None
+            caption = "Lit: patches that the erasure changes"
+        elif self.order.request and self.selection:
+            job = self.desk.firing(self.order.request, self.selection)
+            caption = "Lit: patches that would be erased"
         if not job or not job.done:
             return None
-        mask = drawing.mask_uri(job.value / FULL_GLOW)
-        return Glow(mask, self.desk.studio.space.vlm.family.crops, "Orange: the patches that the erasure changes")
+        if job.value.max() < FAINTEST:
+            caption = "No patch of this photo lights up"
+        return Glow(drawing.mask_uri(job.value), self.desk.studio.space.vlm.family.crops, caption)
+
+    @cached_property
+    def checks(self) -> list[tuple[str, Check]]:
+        """The quick check's verdicts, that of the shown concept first."""
+        checks = self.kept.erasure.record.checks if self.kept else {}
+        return sorted(checks.items(), key=lambda check: check[0] != self.concept)

@@ -20,8 +20,9 @@ from space_demo.scoring.probes import SHORT
 from space_demo.ui import drawing, panels
 from space_demo.ui.stage import Stage
 
-STAGE = ("places", "jobs", "notice", "instead", "chips", "kinds", "anchors", "training")
-STAGE += ("photo", "glow", "hints", "thumbnails", "answers", "prompts", "strength")
+HEADER = ("places", "jobs", "notice")
+STEPS = ("instead", "chips", "kinds", "anchors", "training", "answers", "prompts", "strength")
+PHOTO = ("photo", "glow", "hints", "thumbnails")
 
 
 @cache
@@ -71,7 +72,7 @@ def regions(desk: Desk) -> dict[str, str]:
     """All from one state, so that no two of them can disagree."""
     with desk.lock:
         stage, depth = Stage(desk), panels.Panels(desk)
-        drawn = {name: _macro("stage.html", name, stage) for name in STAGE}
+        drawn = {name: _macro("stage.html", name, stage) for name in (*HEADER, *STEPS, *PHOTO)}
         drawn |= {name: _macro("panels.html", name, stage, depth) for name in ("tabs", "panel")}
         return drawn | {"learn": _macro("learn.html", "learn", stage, depth)}
 
