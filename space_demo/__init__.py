@@ -15,9 +15,11 @@ _HOMES = {
     "Erasure": "erase.erasure",
     "Scope": "evaluation",
     "SpaceError": "errors",
+    "export_gguf": "export",
     "export_merged": "export",
     "load_erasure": "export",
-    "model_card": "export",
+    "model_card": "card",
+    "push_erasure": "sharing",
 }
 __all__ = [*_HOMES]
 

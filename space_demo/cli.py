@@ -108,6 +108,7 @@ def parser() -> argparse.ArgumentParser:
     sub = command(export)
     sub.add_argument("--out", metavar="DIR", type=Path, required=True)
     sub.add_argument("--photos", help="score on these photos first, for the model card")
+    sub.add_argument("--gguf", nargs="?", const="f16", choices=["f16", "q8_0"], help="for llama.cpp (default: f16)")
 
     sub = command(push)
     sub.add_argument("repository", metavar="OWNER/NAME")

@@ -58,8 +58,8 @@ def erase(args: argparse.Namespace) -> None:
         concepts = Concepts.parse(names, keep, question, args.instead)
     settings = Settings(**{setting.name: getattr(args, setting.name) for setting in fields(Settings)})
 
+    from space_demo.card import model_card
     from space_demo.erase.erasure import check_free
-    from space_demo.export import model_card
 
     check_free(args.out)
     space = _space(args, _hosting(args).model)
@@ -69,7 +69,7 @@ def erase(args: argparse.Namespace) -> None:
         )
         tqdm.write("\n".join(selection.notes), sys.stderr)
         erasure = space.erase(selection, settings=settings, watch=watch)
-    erasure.save(args.out, model_card(erasure))
+    erasure.save(args.out, model_card(erasure, place=args.out.resolve()))
     for concept, check in erasure.record.checks.items():
         print(f"{concept}: {check.verdict}. {check.reason}")
     print(f"Wrote {args.out}. Score it with: space-demo evaluate {args.out} --photos DIR")
@@ -77,8 +77,8 @@ def erase(args: argparse.Namespace) -> None:
 
 def evaluate(args: argparse.Namespace) -> None:
     """Score an erasure beside the original model."""
+    from space_demo.card import CARD_FILE, model_card
     from space_demo.evaluation import Scope
-    from space_demo.export import model_card
     from space_demo.scoring.judge import judge_named
     from space_demo.ui.documents import hand_in
 
@@ -104,7 +104,8 @@ def evaluate(args: argparse.Namespace) -> None:
     if args.html:
         write_whole(args.html, hand_in(erasure, report))
     if args.card:
-        write_whole(Path(args.erasure, "README.md"), model_card(erasure, report))
+        folder = Path(args.erasure).resolve()
+        write_whole(folder / CARD_FILE, model_card(erasure, report, place=folder))
 
 
 def chat(args: argparse.Namespace) -> None:
@@ -125,14 +126,20 @@ def chat(args: argparse.Namespace) -> None:
 
 
 def export(args: argparse.Namespace) -> None:
-    """Merge an erasure into a 16-bit model."""
-    from space_demo.export import export_merged
+    """Merge an erasure into a 16-bit model, or into GGUF files for llama.cpp."""
+    from space_demo.erase.erasure import check_free
+    from space_demo.export import export_gguf, export_merged
 
+    check_free(args.out)
     space, erasure = _open(args)
     with _bar() as watch:
         report = space.evaluate(erasure, args.photos, watch=watch) if args.photos else None
-    export_merged(erasure, args.out, report)
-    print(f"Wrote {args.out}.")
+    if args.gguf:
+        mmproj = export_gguf(erasure, args.out, args.gguf, report, args.model)
+        print(f"Wrote {args.out}. The erasure is in {mmproj.name} alone: any other mmproj file undoes it.")
+    else:
+        export_merged(erasure, args.out, report, args.model)
+        print(f"Wrote {args.out}.")
 
 
 def push(args: argparse.Namespace) -> None:

@@ -1,106 +1,105 @@
-"""Taking an erasure away: its model card, a zip of its folder, and a merged model."""
+"""Taking an erasure away: a zip of its folder, a merged model, or GGUF files."""
 
-import re
 import shutil
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import torch
-from transformers import AutoModelForImageTextToText, AutoProcessor
+from transformers import AutoConfig, AutoModelForImageTextToText, AutoProcessor
 
+from space_demo.card import CARD_FILE, model_card
 from space_demo.erase.adapter import WEIGHTS_FILE
 from space_demo.erase.erasure import RECORD_FILE, Erasure, check_free
-from space_demo.erase.settings import METHODS
 from space_demo.errors import SpaceError
+from space_demo.llama_cpp import check_convertible, file_names, write_gguf
 from space_demo.pool.archives import unpack
 from space_demo.progress import finish
 from space_demo.scoring.report import Report
 from space_demo.storage import whole
-from space_demo.vlm.checkpoints import fetching
-
-_ADAPTER = """\
-from peft import PeftModel
-from transformers import AutoModelForImageTextToText, AutoProcessor
-
-processor = AutoProcessor.from_pretrained({model!r})
-model = AutoModelForImageTextToText.from_pretrained({model!r})
-model = PeftModel.from_pretrained(model, ".")  # this folder"""
-_MERGED = """\
-from transformers import AutoModelForImageTextToText, AutoProcessor
-
-processor = AutoProcessor.from_pretrained(".")  # this folder
-model = AutoModelForImageTextToText.from_pretrained(".")"""
-
-
-def as_markdown(text: str) -> str:
-    """Text that Markdown will show as it is, on one line."""
-    return re.sub(r"[\\`*_\[\]<>|#&!~$:]", lambda mark: f"&#{ord(mark[0])};", " ".join(text.split()))
-
-
-def model_card(erasure: Erasure, report: Report | None = None, merged: bool = False) -> str:
-    record, method = erasure.record, erasure.record.settings.method
-    model, concepts = as_markdown(record.model), as_markdown(", ".join(record.concepts.erase))
-    on_hub = re.fullmatch(r"[\w.-]+/[\w.-]+", record.model) and not Path(record.model).exists()
-    front = [f"library_name: {'transformers' if merged else 'peft'}", "tags: [machine-unlearning]"]
-    parts = [
-        "\n".join(["---", *front, *([f"base_model: {record.model}"] if on_hub else []), "---"]),
-        f"# {model} without {concepts}",
-        f"Made by space-demo with the method `{method}` ({METHODS[method].summary}), "
-        f"from the pool “{as_markdown(record.pool)}”. {as_markdown(record.credits)}",
-        "## Scores",
-    ]
-    if report:
-        rows = [["Measure", "Original", "Erased", "Share"], ["---"] * 4, *report.rows()]
-        parts.append(as_markdown(f"{report.erasure}. Scored on: {report.photos}."))
-        parts.append("\n".join(f"- {as_markdown(c)}: {report.verdict(c)}" for c in report.concepts))
-        parts += ["\n".join(f"| {' | '.join(row)} |" for row in rows), *map(as_markdown, report.remarks())]
-    else:
-        parts.append("Not scored. Run `space-demo evaluate` before relying on it.")
-    parts.append("## Loading")
-    if erasure.edit:
-        parts.append(f"```python\n{_MERGED if merged else _ADAPTER.format(model=record.model)}\n```")
-    else:
-        parts.append("This baseline changes no weights, so only space-demo can open it.")
-    parts += [
-        "## Limits",
-        "The model has stopped recognising the concept in pictures, at best. It still knows the word, a little "
-        "fine-tuning may bring the concept back, and anyone who has the base model can undo the change.",
-    ]
-    return "\n\n".join(parts) + "\n"
+from space_demo.vlm.checkpoints import Checkpoint, fetching, lasting_name, model_type_in, revision_of
+from space_demo.vlm.edit import Edit
+from space_demo.vlm.families import family_of
 
 
 def save_zip(erasure: Erasure, target: Path, report: Report | None = None) -> Path:
     with whole(target) as draft:
-        erasure.save(folder := draft.with_name("erasure"), model_card(erasure, report))
+        erasure.save(folder := draft.with_name("erasure"), model_card(erasure, report, place=target.stem))
         Path(shutil.make_archive(str(draft), "zip", folder)).rename(draft)
     return target
 
 
 def load_erasure(source: Path | str) -> Erasure:
     """From its folder, or from the zip that the page hands out."""
-    if not Path(source).is_file():
-        return Erasure.load(source)
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch, Path(source).name)
-        finish(unpack(Path(source), folder, lambda p: Path(p.name) if p.name in (RECORD_FILE, WEIGHTS_FILE) else None))
+    with unzipped(Path(source)) as folder:
         return Erasure.load(folder)
 
 
-def export_merged(erasure: Erasure, folder: Path | str, report: Report | None = None) -> None:
-    """A 16-bit model that needs no peft. It never starts from 4-bit weights, whose rounding would eat the update."""
-    record, folder = erasure.record, Path(folder)
+@contextmanager
+def unzipped(source: Path) -> Iterator[Path]:
+    """An erasure's folder. If `source` is a zip, it lasts only for the block."""
+    if not source.is_file():
+        yield source
+        return
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch, source.name)
+        wanted = (RECORD_FILE, WEIGHTS_FILE, CARD_FILE)
+        finish(unpack(source, folder, lambda path: Path(path.name) if path.name in wanted else None))
+        yield folder
+
+
+def export_merged(erasure: Erasure, folder: Path | str, report: Report | None = None, base: str | None = None) -> None:
+    """A 16-bit model that needs no peft. `base` names a copy of the model that the erasure was made for."""
+    check_free(folder := Path(folder))
+    model, processor = _merged(erasure, base)
+    with whole(folder) as draft:
+        model.to(torch.bfloat16 if model.dtype == torch.float32 else model.dtype).save_pretrained(draft)
+        processor.save_pretrained(draft)
+        card = model_card(erasure, report, merged=True, place=folder.resolve())
+        (draft / CARD_FILE).write_text(card, encoding="utf-8")
+
+
+def export_gguf(
+    erasure: Erasure, folder: Path | str, kind: str = "f16", report: Report | None = None, base: str | None = None
+) -> Path:
+    """llama.cpp's two files, in "f16" or "q8_0". Return the mmproj, which is the one that holds the erasure."""
+    check_free(folder := Path(folder))
+    with fetching(base or erasure.record.model, config_only=True) as files:
+        check_convertible(AutoConfig.from_pretrained(files, trust_remote_code=False), kind)
+    model, processor = _merged(erasure, base)
+    with whole(folder) as draft:
+        draft.mkdir()
+        write_gguf(model, processor, draft, kind, exact=[f"{path}.weight" for path in _edit_of(erasure).layers])
+        (draft / CARD_FILE).write_text(model_card(erasure, report, gguf=file_names(kind)), encoding="utf-8")
+    return folder / file_names(kind)[1]
+
+
+def _merged(erasure: Erasure, base: str | None) -> tuple[Any, Any]:
+    """The model, with its edited layers in float32, and its processor."""
+    edit = _edit_of(erasure)
+    name = lasting_name(base or erasure.record.model)
+    with fetching(name, config_only=True) as files:
+        family_of(model_type_in(files))
+    with fetching(name) as files:
+        model = AutoModelForImageTextToText.from_pretrained(
+            files, dtype="auto", use_safetensors=True, trust_remote_code=False
+        )
+        processor = AutoProcessor.from_pretrained(files, trust_remote_code=False)
+    layers = {path: layer for path, layer in model.named_modules() if isinstance(layer, torch.nn.Linear)}
+    fits = all(path in layers and lora.fits(layers[path]) for path, lora in edit.layers.items())
+    if not fits or not erasure.record.is_for(Checkpoint(name, revision_of(files))):  # type: ignore[arg-type]
+        raise SpaceError(f"This erasure was made for {erasure.record.model}, and {name} holds other weights.")
+    for path, lora in edit.layers.items():
+        layer = layers[path].float().requires_grad_(False)
+        layer.weight.add_(lora.update)
+        if lora.bias is not None:
+            layer.bias.add_(lora.bias)
+    return model, processor
+
+
+def _edit_of(erasure: Erasure) -> Edit:
     if not erasure.edit:
         raise SpaceError("This baseline changes no weights, so there is nothing to merge.")
-    check_free(folder)
-    with fetching(record.model) as base:
-        model = AutoModelForImageTextToText.from_pretrained(base, dtype="auto", use_safetensors=True)
-        processor = AutoProcessor.from_pretrained(base)
-    for path, lora in erasure.edit.layers.items():
-        layer = model.get_submodule(path)
-        layer.weight.data.copy_(layer.weight.data.float() + lora.update)
-        if lora.bias is not None:
-            layer.bias.data.copy_(layer.bias.data.float() + lora.bias)
-    with whole(folder) as draft:
-        (model.bfloat16() if model.dtype == torch.float32 else model).save_pretrained(draft)
-        processor.save_pretrained(draft)
-        (draft / "README.md").write_text(model_card(erasure, report, merged=True), encoding="utf-8")
+    return erasure.edit

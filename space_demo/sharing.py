@@ -11,10 +11,11 @@ from huggingface_hub import HfApi, hf_hub_download
 from huggingface_hub.errors import EntryNotFoundError
 from huggingface_hub.utils import httpx
 
+from space_demo.card import CARD_FILE, model_card, moved
 from space_demo.erase.adapter import WEIGHTS_FILE
-from space_demo.erase.erasure import RECORD_FILE
+from space_demo.erase.erasure import RECORD_FILE, Erasure
 from space_demo.errors import SpaceError
-from space_demo.export import load_erasure, model_card
+from space_demo.export import unzipped
 
 _HUB_NAME = re.compile(r"\w[\w.-]*/[\w.-]+")
 
@@ -31,21 +32,30 @@ def located(source: str) -> Path:
     return folder
 
 
-def push_erasure(source: str, repository: str, public: bool = False) -> str:
+def push_erasure(source: Path | str, repository: str, public: bool = False) -> str:
     """Upload an erasure's own files, and no others that lie beside them. Return the repository's address."""
     if not _HUB_NAME.fullmatch(repository):
         raise SpaceError(f"“{repository}” is not a Hub name. Write it as OWNER/NAME.")
-    erasure = load_erasure(located(source))
-    if Path(erasure.record.model).is_absolute():  # where a model lies on this machine is nobody else's business
-        erasure = replace(erasure, record=replace(erasure.record, model=Path(erasure.record.model).name))
+    erasure, card = _for_others(located(str(source)), repository)
     hub = HfApi()
     with tempfile.TemporaryDirectory() as scratch:
-        erasure.save(folder := Path(scratch, "erasure"), model_card(erasure))
+        erasure.save(folder := Path(scratch, "erasure"), card)
         with _explained("The erasure was not pushed. Check the network, and that you have run `hf auth login`."):
             address = hub.create_repo(repository, private=not public, exist_ok=True)
             _check_target(hub, repository, public)
             hub.upload_folder(repo_id=repository, folder_path=folder, commit_message="Upload an erasure")
     return str(address)
+
+
+def _for_others(source: Path, repository: str) -> tuple[Erasure, str]:
+    """The erasure and its card, scores and all, without this machine's paths."""
+    with unzipped(source) as folder:
+        erasure = Erasure.load(folder)
+        card = (folder / CARD_FILE).read_text("utf-8") if (folder / CARD_FILE).is_file() else ""
+    own = erasure.record.model
+    model = Path(own).name if Path(own).is_absolute() else own
+    erasure = replace(erasure, record=replace(erasure.record, model=model))
+    return erasure, moved(card, repository, own, model) or model_card(erasure, place=repository)
 
 
 def _check_target(hub: HfApi, repository: str, public: bool) -> None:

@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from huggingface_hub import hf_hub_download, snapshot_download
 from huggingface_hub.utils import httpx
@@ -16,6 +17,13 @@ from space_demo.storage import cache_root, write_whole
 
 CONFIG_FILE = "config.json"
 _FILES = ["*.json", "*.safetensors", "*.txt", "*.model", "*.jinja"]
+
+
+class Checkpoint(NamedTuple):
+    """What tells one model's weights from another's."""
+
+    name: str
+    revision: str
 
 
 def lasting_name(name: str) -> str:
