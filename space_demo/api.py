@@ -98,14 +98,14 @@ class Space:
         watch: Watcher = None,
         instead: Substitutes = (),
     ) -> Erasure:
-        """Erase concepts, or those of a selection that `anchors` returned."""
+        """Erase concepts, or those of a selection that `anchors` returned, by default with its own settings."""
         if not isinstance(concepts, Selection):
             concepts = self.anchors(concepts, pool, keep, question, settings, watch, instead)
         with within_memory():
-            return finish(self.erasing(concepts, settings or Settings()), watch)
+            return finish(self.erasing(concepts, settings or concepts.settings), watch)
 
-    def erasing(self, selection: Selection, settings: Settings) -> Steps[Erasure]:
-        return erase(self.vlm, selection, settings, self.retriever)
+    def erasing(self, selection: Selection, settings: Settings, check: bool = True) -> Steps[Erasure]:
+        return erase(self.vlm, selection, settings, self.retriever, check=check)
 
     def chat(
         self,

@@ -1,6 +1,6 @@
 import pytest
 
-from space_demo import SpaceError
+from space_demo import Settings, SpaceError
 from space_demo.vlm.decoding import Question, answer
 
 
@@ -31,3 +31,8 @@ def test_a_huge_answer_in_the_history_is_refused_before_it_is_tokenized(turn, sp
     with pytest.raises(SpaceError, match="longer than the model can read"):
         list(space.chat(erasure, photo, "And?", [turn]))
     assert sum(map(len, read)) < 100
+
+
+def test_a_selection_is_erased_with_its_own_settings(space, pool):
+    settings = Settings("ban", seed=7)
+    assert space.erase(space.anchors("mango", pool, settings=settings)).record.settings == settings
