@@ -141,3 +141,15 @@ def test_with_little_memory_training_keeps_less_and_gets_the_same_gradient(quant
     torch.testing.assert_close(gradient, expected)
     assert gradient.any()
     assert little < 0.7 * much
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Spaces run on Linux")
+def test_a_model_loads_under_zerogpus_own_emulation(models, hub):
+    script = """
+import spaces, sys
+from space_demo import Space
+print(Space(sys.argv[1], "none").vlm)
+"""
+    env = os.environ | {"SPACES_ZERO_GPU": "true", "SPACES_ZERO_DEVICE_API_URL": hub.url}
+    said = subprocess.check_output([sys.executable, "-c", script, models["idefics3"]], env=env, text=True)
+    assert said.strip().endswith("on CUDA, bfloat16")
