@@ -273,5 +273,5 @@ part("#log-in").onclick = () => location.reload();
 part("#theme").onclick = () => document.body.classList.toggle("dark");
 setInterval(vouch, 60_000);
 watchServer();
-act("preview", { value: "" }); // the box starts empty, whatever an earlier page had in it
+act("arrive");
 if (matchMedia("(pointer: fine)").matches) box.focus();

@@ -1,4 +1,4 @@
-"""A class at once, on loopback, with a tiny model: python -m benchmarks.load [--visitors 30] [--erasures 200]
+"""A class at once, on loopback, with a tiny model: python -m benchmarks.load [--visitors 100] [--erasures 200]
 
 Every answer is checked against the one that the visitor's own downloaded adapter gives here.
 """
@@ -56,7 +56,7 @@ def run(root: Path, visitors: int, erasures: int) -> bool:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--visitors", type=int, default=30)
+    parser.add_argument("--visitors", type=int, default=100)
     parser.add_argument("--erasures", type=int, default=200)
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:

@@ -13,7 +13,7 @@ from gradio_client import Client, handle_file
 from gradio_client.exceptions import AppError
 
 from benchmarks.stand_ins import make_pool
-from space_demo import Settings, Space, SpaceError, load_erasure
+from space_demo import Settings, SpaceError, load_erasure
 from space_demo.concepts import Concepts
 from space_demo.hosting import gpu
 from space_demo.hosting.orders import Order, Request
@@ -141,14 +141,14 @@ def test_a_full_list_gives_up_only_deleted_erasures(server, erasure, monkeypatch
 
 def test_chat_answers_while_the_line_for_erasures_is_full(client, photo, monkeypatch):
     key = client.predict("kiwi", method="instant", api_name="/erase")["erasure"]
-    answered, erasing = threading.Event(), Space.erasing
+    answered, erasing = threading.Event(), gpu.erase_job
 
     def held(*args):
         while not answered.wait(0.05):
             yield Progress("Held")
         return (yield from erasing(*args))
 
-    monkeypatch.setattr(Space, "erasing", held)
+    monkeypatch.setattr(gpu, "erase_job", held)
     monkeypatch.setattr(LIMITS, "queue_length", 1)
     jobs = [client.submit("quince", api_name="/erase")]
     assert {"progress": "Held"} in jobs[0]

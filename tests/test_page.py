@@ -3,6 +3,7 @@
 import os
 import random
 import re
+import shutil
 import threading
 
 import pytest
@@ -82,7 +83,7 @@ def hold(monkeypatch):
     released.set()
 
 
-def trains(_space, _selection, settings):
+def trains(_space, _selection, settings, _check):
     return settings.method != "instant"
 
 
@@ -119,7 +120,7 @@ def test_the_whole_show_on_the_first_screen(page, server, hold, tmp_path):
     settle(page)
     shot(page, "typing")
 
-    training = hold(Space, "erasing", trains)
+    training = hold(gpu, "erase_job", trains)
     page.get_by_label("Concept to erase").press("Enter")
     expect(side(page, "erased")).to_contain_text("quick result")
     in_sight(side(page, "erased").locator(".said"))
@@ -258,7 +259,7 @@ def test_any_photo(page, photo, tmp_path):
 
 
 def test_the_place_in_line_stop_and_a_closed_tab(page, browser, server, hold, monkeypatch):
-    training = hold(Space, "erasing", trains)
+    training = hold(gpu, "erase_job", trains)
     other = visit(browser, server[1])
     enter(other, "Concept to erase", "durian")
     expect(other.locator("#training")).to_contain_text("Held")
@@ -429,6 +430,14 @@ def test_a_random_walk_never_shows_a_result_under_the_wrong_erasure_or_photo(pag
 def _letters(text):
     """A random model also says control characters, which HTML drops or changes."""
     return re.sub(r"\W", "", text)
+
+
+def test_a_visitor_whose_folder_has_expired_is_told(page, server):
+    shutil.rmtree(visitor_of(page, server).folder)
+    in_sight(page.get_by_role("alert").filter(has_text="You were away"))
+    page.reload()
+    settle(page)
+    in_sight(page.get_by_role("alert").filter(has_text="You were away"))
 
 
 def test_on_zerogpu_a_job_carries_its_visitors_request(page, server, monkeypatch):

@@ -9,7 +9,7 @@ import pytest
 
 from space_demo import SpaceError
 from space_demo.hosting import lines, upkeep
-from space_demo.hosting.lines import Line, within_time
+from space_demo.hosting.lines import Line
 from space_demo.limits import LIMITS, read_limits
 from space_demo.pool.packs import fetch_pack, pack_folder
 from space_demo.progress import Progress, finish
@@ -64,8 +64,8 @@ def test_one_visitor_cannot_fill_the_line(monkeypatch):
     assert next(newcomer).stage == "Working"
 
 
-@pytest.mark.parametrize(("steps", "taken"), [(20, 20), (1000, 4)])
-def test_a_job_that_would_take_too_long_ends_early(steps, taken, monkeypatch):
+@pytest.mark.parametrize(("steps", "behind", "taken"), [(20, "other", 20), (1000, "other", 4), (50, "owner", 50)])
+def test_a_job_that_would_keep_others_waiting_too_long_ends_early(steps, behind, taken, monkeypatch):
     clock = []
     monkeypatch.setattr(lines, "time", type("Clock", (), {"monotonic": lambda: 10 * len(clock)}))
 
@@ -74,8 +74,12 @@ def test_a_job_that_would_take_too_long_ends_early(steps, taken, monkeypatch):
             clock.append(done)
             yield Progress("Training", done, steps, seconds_left=10 * (steps - done))
 
+    line = Line(at_once=1)
+    first, second = line.take_turn("owner", job()), line.take_turn(behind, working())
+    next(first)
+    next(second)
     with pytest.raises(SpaceError, match="300 seconds") if taken < steps else nullcontext():
-        finish(within_time(job()))
+        finish(first)
     assert len(clock) == taken
 
 

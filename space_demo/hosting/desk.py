@@ -120,7 +120,7 @@ class Desk:
         if not visitor.find(run):
             visitor.make_room()
             if request.settings.method == Settings.method and not studio.has_made(visitor, request, selection):
-                quick = yield from studio.erase(visitor, request.with_method(QUICK_METHOD), selection)
+                quick = yield from studio.erase(visitor, request.with_method(QUICK_METHOD), selection, check=False)
                 visitor.keep(run, order.without_off(), quick, QUICK)
                 yield from self._let_chat_answer()
         yield from self.erasing(order.without_off())

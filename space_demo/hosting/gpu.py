@@ -68,6 +68,10 @@ def erase_seconds(selection: Selection, settings: Settings) -> int:
     return min(LONG + 30, 25 + len(selection.concepts.erase) * settings.schedule[0] // 3)
 
 
+def erase_job(space: Space, selection: Selection, settings: Settings, check: bool) -> Steps[Erasure]:
+    return space.erasing(selection, settings, check=check)
+
+
 def evaluate_job(space: Space, erasure: Erasure, photos: Pool, scope: Scope) -> Steps[Report]:
     return evaluate(space.vlm, erasure, photos, scope)
 

@@ -3,6 +3,7 @@
 import threading
 import time
 from collections import Counter
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
 
@@ -30,14 +31,18 @@ class Line:
         self._moved = threading.Condition()
 
     def take_turn(self, owner: str, job: Steps[T]) -> Steps[T]:
-        """Report the place in line, and then run the job."""
+        """Report the place in line, and then run the job, for a limited time if others wait."""
         ticket = self._join(owner)
         try:
             while place := self._place(ticket):
                 yield Progress(f"Waiting: number {place} in line")
-            return (yield from job)
+            return (yield from _within_time(job, lambda: self._others_wait(owner)))
         finally:
             self._leave(ticket)
+
+    def _others_wait(self, owner: str) -> bool:
+        with self._moved:
+            return any(ticket.owner != owner for ticket in self._waiting)
 
     def _join(self, owner: str) -> Ticket:
         with self._moved:
@@ -73,7 +78,7 @@ class Line:
         self._moved.notify_all()
 
 
-def within_time(job: Steps[T]) -> Steps[T]:
+def _within_time(job: Steps[T], others_wait: Callable[[], bool]) -> Steps[T]:
     """End a job at the host's limit, or as soon as its pace shows that it would pass it."""
     started = time.monotonic()
     with closing(job):
@@ -83,10 +88,11 @@ def within_time(job: Steps[T]) -> Steps[T]:
             except StopIteration as end:
                 return end.value
             spent = time.monotonic() - started
-            pace_is_known = spent > LIMITS.job_seconds / 10 and step.done > 2
-            if spent + (step.seconds_left or 0) * pace_is_known > LIMITS.job_seconds:
+            pace_is_known = isinstance(step, Progress) and step.done > 2 and spent > LIMITS.job_seconds / 10
+            left = (step.seconds_left or 0) if pace_is_known else 0
+            if spent + left > LIMITS.job_seconds and others_wait():
                 raise SpaceError(
-                    f"This needs more than the limit of {LIMITS.job_seconds:,} seconds for one job. "
-                    "Ask for fewer concepts, steps or photos, or use the command line, which has no such limit."
+                    f"Others are waiting, and this needs more than the limit of {LIMITS.job_seconds:,} seconds. "
+                    "Ask for fewer concepts, steps or photos, or try again when it is quieter."
                 )
             yield step

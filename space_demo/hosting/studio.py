@@ -24,7 +24,7 @@ from space_demo.errors import SpaceError
 from space_demo.evaluation import Scope, stand_by
 from space_demo.export import load_erasure
 from space_demo.hosting import gpu, upkeep
-from space_demo.hosting.lines import Line, within_time
+from space_demo.hosting.lines import Line
 from space_demo.hosting.offers import by_key
 from space_demo.hosting.orders import Order, Request
 from space_demo.hosting.visitors import Kept, Visitor, Visitors
@@ -32,7 +32,7 @@ from space_demo.pool.cache import fingerprint
 from space_demo.pool.folders import Pool
 from space_demo.pool.pictures import Picture
 from space_demo.pool.retriever import Index
-from space_demo.pool.sources import open_pool
+from space_demo.pool.sources import STARTER, open_pool
 from space_demo.pool.starter import example_photos
 from space_demo.progress import Progress, Steps, finish
 from space_demo.scoring.judge import Judge, judge_named, judged
@@ -77,6 +77,8 @@ class Studio:
         """Load in the background, so that the page shows at once. ZeroGPU must see the model before launch."""
         if self.metered:
             self._load()
+        else:
+            threading.Thread(target=self._load, daemon=True).start()
         threading.Thread(target=self._warm_up, daemon=True).start()
         threading.Thread(target=upkeep.keep_tidy, daemon=True).start()
 
@@ -111,16 +113,18 @@ class Studio:
         """The key of the erasure that a request gives."""
         return fingerprint(self.hosting.model, request) if request else ""
 
-    def erase(self, visitor: Visitor, request: Request, selection: Selection, owner: str = "") -> Steps[Erasure]:
+    def erase(
+        self, visitor: Visitor, request: Request, selection: Selection, owner: str = "", check: bool = True
+    ) -> Steps[Erasure]:
         """Identical requests share a result, unless it came from somebody's own pictures."""
-        result = self._result(visitor, request, selection)
+        result = self._result(visitor, request, selection, check)
 
         def make() -> Steps[Erasure]:
             if result.is_dir():  # perhaps made while this request waited
                 result.touch()
                 return Erasure.load(result)
             seconds = gpu.erase_seconds(selection, request.settings)
-            erasure = yield from within_time(self._worker.run(Space.erasing, seconds, selection, request.settings))
+            erasure = yield from self._worker.run(gpu.erase_job, seconds, selection, request.settings, check)
             erasure.save(result)
             return erasure
 
@@ -182,7 +186,7 @@ class Studio:
             own_is_here = record.pool in (*self.pools, *visitor.uploads())  # if not, the report says so
             index = yield from self.index(visitor, record.pool if own_is_here else self.default_pool)
             pool = stand_by(self.space.retriever, record, index)
-        scoring = within_time(self._worker.run(gpu.evaluate_job, gpu.LONG, kept.erasure, pool, scope))
+        scoring = self._worker.run(gpu.evaluate_job, gpu.LONG, kept.erasure, pool, scope)
         report = yield from self._lines["long"].take_turn(visitor.token, scoring)
         return replace(report, trials=tuple((yield from judged(report.trials, judge)))) if judge else report
 
@@ -203,9 +207,10 @@ class Studio:
     def _judge(self) -> Judge | None:
         return judge_named(self.hosting.judge, self.hosting.judge_url, torch.device("cpu"))
 
-    def _result(self, visitor: Visitor, request: Request, selection: Selection) -> Path:
+    def _result(self, visitor: Visitor, request: Request, selection: Selection, checked: bool = True) -> Path:
         root = cache_root() if request.pool in self.pools else visitor.upload_cache(request.pool)
-        return root / upkeep.RESULTS / result_key(self.space.vlm, self.space.retriever, selection, request.settings)
+        key = result_key(self.space.vlm, self.space.retriever, selection, request.settings)
+        return root / upkeep.RESULTS / fingerprint(key, checked)
 
     def _index_once(self, key: str) -> Steps[None]:
         """Whoever comes first indexes the pool and the others watch. If they stop, the next one carries on."""
@@ -243,9 +248,10 @@ class Studio:
             self._loaded.set()
 
     def _warm_up(self) -> None:
-        if not self._loaded.is_set():
-            self._load()
-        with suppress(SpaceError):  # it is in the log, and a visitor who needs the pool gets the message
+        with suppress(SpaceError):  # a visitor who needs the pool gets the message
+            if self.default_pool == STARTER:  # the first time it is drawn, which need not wait for the models
+                with self._index_locks[STARTER]:
+                    finish(open_pool(STARTER))
             finish(self.index(None, self.default_pool))
 
 

@@ -34,7 +34,8 @@ def perform(desk: Desk, name: str, arguments: dict[str, Any]) -> None:
     if name not in ACTIONS:
         raise SpaceError(NOT_UNDERSTOOD)
     with desk.lock:
-        desk.tell("")
+        if name != "arrive":  # which the page does by itself, before the visitor can have read the notice
+            desk.tell("")
         try:
             ACTIONS[name](desk, **arguments)
         except ValidationError as error:
@@ -47,6 +48,13 @@ def action(function: Callable[..., None]) -> Callable[..., None]:
 
 
 # Concepts and anchors
+
+
+@action
+def arrive(desk: Desk) -> None:
+    """The box starts empty, whatever an earlier page had in it."""
+    desk.update(draft=None)
+    retry(desk)
 
 
 @action
@@ -204,7 +212,7 @@ def resume(desk: Desk) -> None:
 
 @action
 def dismiss(desk: Desk) -> None:
-    """Like every action, this takes the notice away."""
+    """Doing anything takes the notice away, and this does nothing else."""
 
 
 # The photo and the chat

@@ -24,7 +24,7 @@ class Spot:
 def anchor_map(retriever: Retriever, selection: Selection, concept: str) -> list[Spot]:
     """Across is similarity to the name. Up is the main way in which the pictures differ otherwise."""
     pictures, embeddings = selection.index.pictures, selection.index.embeddings
-    name = retriever.embed_names([concept])[0]
+    name = retriever.embed_names([selection.meaning(concept)])[0]
     similarity = embeddings @ name
     roles = dict.fromkeys(selection.left_out[concept], "barred")
     roles |= {anchor.picture: "anchor" for anchor in selection.anchors[concept]}

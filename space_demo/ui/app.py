@@ -16,7 +16,8 @@ from space_demo.ui.routes import page_routes
 from space_demo.ui.views import frame
 
 THEME = gr.themes.Base(
-    font=[gr.themes.LocalFont("IBM Plex Sans"), "system-ui", "sans-serif"], font_mono=["ui-monospace", "monospace"]
+    font=[gr.themes.LocalFont("IBM Plex Sans", (400, 700)), "system-ui", "sans-serif"],
+    font_mono=["ui-monospace", "monospace"],
 )
 THREADS = 3 * LIMITS.queue_length + 40  # for the API: one for each place in its three lines, and some to work with
 

@@ -14,7 +14,7 @@ from torch import Tensor
 from space_demo.errors import SpaceError
 from space_demo.pool.pictures import Picture
 
-GLOW = "#ff9d1c"
+GLOW = "#ff2bd1"  # a colour that few photos have
 
 
 @lru_cache(maxsize=1024)

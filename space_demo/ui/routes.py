@@ -54,11 +54,13 @@ def page_routes(desks: Desks) -> APIRouter:
     @router.post("/act")
     def act(asked: Act) -> dict[str, Any]:
         desk = desks.of(asked.token)
+        refused = False
         try:
             perform(desk, asked.action, asked.arguments)
         except SpaceError as error:
             desk.tell(str(error))
-        return {"token": desk.visitor.token, "version": desk.version, "refused": bool(desk.notice)}
+            refused = True
+        return {"token": desk.visitor.token, "version": desk.version, "refused": refused}
 
     @router.post("/look")
     async def look(asked: Look) -> dict[str, Any]:

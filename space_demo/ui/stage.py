@@ -14,12 +14,14 @@ from space_demo.pool.starter import example_photos
 from space_demo.ui import drawing
 
 FAINTEST = 0.05  # the least glow that can be seen
+STRAY = 0.03  # a share of the patches that may light up by chance
 
 
 @dataclass(frozen=True)
 class Glow:
     mask: str  # a picture with a pixel for each patch, as a data URI
     cropped: bool  # whether the model sees only the photo's middle square
+    lit_share: float
     caption: str
 
 
@@ -92,18 +94,29 @@ class Stage:
     @cached_property
     def glow(self) -> Glow | None:
         """What the typed concepts would erase, and after Enter what the erasure does change."""
-        job, caption = None, ""
-        if self.kept and not self.state.draft:
-            job = self.desk.look(gpu.touched_job, self.state.strength) if self.kept.erasure.edit else None
-            caption = "Lit: patches that the erasure changes"
-        elif self.order.request and self.selection:
-            job = self.desk.firing(self.order.request, self.selection)
-            caption = "Lit: patches that would be erased"
+        answering = self.desk.conversation()[0].job
+        if answering and answering.running and not answering.value:
+            return None  # the answer comes first, and leaves the photo's features ready
+        if self.state.draft and self.state.draft.request and self.selection:
+            job = self.desk.firing(self.state.draft.request, self.selection)
+            caption = "Patches that would be erased"
+        elif not self.state.draft and self.kept and self.kept.erasure.edit:
+            job = self.desk.look(gpu.touched_job, self.state.strength)
+            caption = "Patches that the erasure changes"
+        else:
+            return None
         if not job or not job.done:
             return None
-        if job.value.max() < FAINTEST:
-            caption = "No patch of this photo lights up"
-        return Glow(drawing.mask_uri(job.value), self.desk.studio.space.vlm.family.crops, caption)
+        lit_share = float((job.value > FAINTEST).float().mean())
+        cropped = self.desk.studio.space.vlm.family.crops
+        return Glow(drawing.mask_uri(job.value), cropped, lit_share, caption if lit_share else "No patch lights up")
+
+    @cached_property
+    def lacks_photo(self) -> bool:
+        """Whether the erasure has nothing to be tried on, not even a part of this photo."""
+        if self.state.draft or not self.selection or self.photos_of_concept or not self.photo.label:
+            return False
+        return self.glow is not None and self.glow.lit_share < STRAY
 
     @cached_property
     def checks(self) -> list[tuple[str, Check]]:

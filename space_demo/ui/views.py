@@ -10,6 +10,7 @@ from markupsafe import Markup
 from space_demo.assets import ASSETS, asset
 from space_demo.concepts import DOMAINS
 from space_demo.erase.settings import METHODS, Settings
+from space_demo.errors import SpaceError
 from space_demo.hosting.desk import Desk
 from space_demo.hosting.offers import title_of
 from space_demo.limits import LIMITS
@@ -71,10 +72,18 @@ def frame() -> str:
 def regions(desk: Desk) -> dict[str, str]:
     """All from one state, so that no two of them can disagree."""
     with desk.lock:
-        stage, depth = Stage(desk), panels.Panels(desk)
-        drawn = {name: _macro("stage.html", name, stage) for name in (*HEADER, *STEPS, *PHOTO)}
-        drawn |= {name: _macro("panels.html", name, stage, depth) for name in ("tabs", "panel")}
-        return drawn | {"learn": _macro("learn.html", "learn", stage, depth)}
+        try:
+            return _drawn(Stage(desk), panels.Panels(desk))
+        except SpaceError as error:  # the selected erasure is damaged, or over a limit that has since been lowered
+            desk.select(None)
+            desk.tell(str(error))
+            return _drawn(Stage(desk), panels.Panels(desk))
+
+
+def _drawn(stage: Stage, depth: panels.Panels) -> dict[str, str]:
+    drawn = {name: _macro("stage.html", name, stage) for name in (*HEADER, *STEPS, *PHOTO)}
+    drawn |= {name: _macro("panels.html", name, stage, depth) for name in ("tabs", "panel")}
+    return drawn | {"learn": _macro("learn.html", "learn", stage, depth)}
 
 
 def _macro(template: str, name: str, *arguments: object) -> str:
