@@ -30,7 +30,7 @@ def check_convertible(config: Any, kind: str) -> None:
 
 
 def write_gguf(model: Any, processor: Any, folder: Path, kind: str, exact: Collection[str] = ()) -> None:
-    """The weights named in `exact` stay in float32: q8_0 rounds 32 values to one scale, and an edit dwarfs the rest."""
+    """The weights named in `exact` stay in float32, so that no rounding can move an edit's thresholds."""
     language, mmproj = (folder / name for name in file_names(kind))
     with _writing(language, MODEL_ARCH.LLAMA, kind) as writer:
         _describe_language(writer, model.config.text_config)
@@ -126,4 +126,4 @@ def _describe_vision(writer: GGUFWriter, config: Any, images: Any) -> None:
     writer.add_vision_use_gelu(True)
     writer.add_vision_image_mean(list(images.image_mean))
     writer.add_vision_image_std(list(images.image_std))
-    writer.add_vision_preproc_image_size(tower.image_size)  # one tile, as the erasure was made and scored
+    writer.add_vision_preproc_image_size(tower.image_size)  # not 13 or more tiles: an erasure is scored on one
