@@ -72,7 +72,7 @@ ctypes.cdll = WithBfloat16(ctypes.CDLL)
 main(sys.argv[1:])
 assert sys.modules["bitsandbytes.backends.cpu.ops"].gemm_4bit_forward_kernel is None
 """
-    words = ["erase", "mango", "--method", "instant", "--pool", pool, "--out", tmp_path / "run"]
+    words = ["erase", "mango", "--method", "instant", "--quantize", "4bit", "--pool", pool, "--out", tmp_path / "run"]
     names = {"SPACE_MODEL": "some/idefics3", "SPACE_RETRIEVER": "some/retriever"}
     env = os.environ | names | {"HF_ENDPOINT": hub.url, "HF_HUB_CACHE": str(tmp_path / "hub")}
     del env["LOCAL_KERNELS"]
