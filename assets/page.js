@@ -189,6 +189,8 @@ page.addEventListener("input", ({ target }) => {
   if (target.type === "range") soon(target, () => actOn(target));
 });
 
+page.addEventListener("focusout", () => !unsent && !timers.size && (edited = null));
+
 page.addEventListener("change", ({ target }) => {
   if (target.type === "file") {
     if (target.files.length) send(target.id.replaceAll("-", "_"), target.files[0]);

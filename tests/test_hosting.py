@@ -228,7 +228,8 @@ def test_every_job_runs_in_zerogpus_forked_worker(hosting, photo, monkeypatch):
         list(studio.chat("somebody", erasure, picture, [], ""))
     assert look(pid_job) != os.getpid()
     assert len(seconds) == 8
-    assert max(seconds) <= 90
+    many = finish(studio.select(visitor, asked(studio, "plum, pear, lime")))
+    assert 1.5 * max(*seconds, gpu.erase_seconds(many, Settings(steps=100))) < 120  # an anonymous visitor's day
 
 
 def pid_job(_space):

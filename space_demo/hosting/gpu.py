@@ -28,9 +28,10 @@ from space_demo.vlm.hardware import within_memory
 from space_demo.vlm.model import Edit
 from space_demo.vlm.treatment import ORIGINAL
 
-# Seconds asked of ZeroGPU. An anonymous visitor has 120 a day, and a request must fit what is left.
+# Seconds asked of ZeroGPU. An anonymous visitor has 120 a day, and 1.5 times a request must be left.
 SHORT = 15
 LONG = 60
+LONGEST = 75
 ANSWER_TOKENS = 64
 
 
@@ -65,7 +66,7 @@ class Worker:
 
 
 def erase_seconds(selection: Selection, settings: Settings) -> int:
-    return min(LONG + 30, 25 + len(selection.concepts.erase) * settings.schedule[0] // 3)
+    return min(LONGEST, 25 + len(selection.concepts.erase) * settings.schedule[0] // 3)
 
 
 def erase_job(space: Space, selection: Selection, settings: Settings, check: bool) -> Steps[Erasure]:

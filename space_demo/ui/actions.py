@@ -79,7 +79,7 @@ def erase(desk: Desk, value: str) -> None:
 @action
 def show_me(desk: Desk) -> None:
     photo = example_photos()[0]
-    desk.update(photo=photo, draft=None, asked=(), lesson=0)
+    desk.update(photo=photo, draft=None, asked=(), strength=1.0, lesson=0)
     desk.place(Order(desk.studio.default_pool).adding(str(photo.label)))
 
 
