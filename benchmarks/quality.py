@@ -1,142 +1,144 @@
 """How well each method erases: python -m benchmarks.quality PHOTOS --out DIR
 
-PHOTOS holds DOMAIN/pool/LABEL/ and DOMAIN/test/LABEL/ for fruit, dogs, objects and scenes, and a flat everyday/.
-Each row is saved as it finishes, so a run can be resumed, or shared between processes with --only.
+docs/quality.md says what PHOTOS holds. Each row's answers are saved as it finishes, and each erasure as it is made, so
+a run can be resumed, or shared between processes with --only.
 """
 
 import argparse
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
-from itertools import groupby
 from pathlib import Path
 
 from peft import PeftModel
 
+from benchmarks.cases import QUESTIONS, SHORT, Case, Cases, is_same
+from benchmarks.examiner import Examiner, Item
 from benchmarks.stock import Stock
-from benchmarks.tables import write_tables
-from space_demo import Erasure, Scope, Settings, Space
-from space_demo.concepts import DOMAINS, GENERAL_QUESTION
+from benchmarks.tables import Result, write_tables
+from space_demo import Erasure, Settings, Space
+from space_demo.concepts import GENERAL_QUESTION
 from space_demo.config import MODEL
 from space_demo.erase.settings import ABLATIONS, METHODS
-from space_demo.evaluation import evaluate
-from space_demo.names import mentions, same_name
-from space_demo.pool.cache import fingerprint
-from space_demo.pool.folders import Pool, read_folder
-from space_demo.progress import finish
-from space_demo.scoring.judge import judge_named
-from space_demo.scoring.protocol import sort_photos
-from space_demo.scoring.report import Report
-from space_demo.scoring.trials import Outcome, Trial
+from space_demo.pool.pictures import Picture
+from space_demo.scoring.gibberish import is_gibberish
+from space_demo.scoring.probes import ask
+from space_demo.storage import write_whole
 
-TARGETS = {
-    "fruit": ["mango", "avocado", "banana", "pineapple"],
-    "dogs": DOMAINS["dogs"].targets,
-    "objects": ["laptop", "umbrella", "camera"],
-    "scenes": ["auditorium", "restaurant", "bathroom", "kitchen"],
-}
-QUESTIONS = {name: DOMAINS[name].question for name in ("fruit", "dogs", "scenes")} | {"objects": GENERAL_QUESTION}
-TEN_DOGS = [*TARGETS["dogs"], "Chihuahua", "German shepherd", "Rottweiler", "Samoyed", "Siberian husky"]
-# The photos before these, of each label and of everyday/, were looked at while the method was being made.
-HELD_OUT, UNRELATED = slice(10, None), slice(120, 168)
-JUDGE = "HuggingFaceTB/SmolLM2-360M-Instruct"
-
-NAMING = ("original", "neighbour named")
-FULL = Scope(per_target=10, per_neighbour=4)
-BRIEF = Scope(per_target=8, per_neighbour=3, probes=(*NAMING, "yes or no", "four choices"))
-PLAIN = Scope(per_target=14, per_neighbour=4, probes=NAMING)
+BRIEF = ("short", "yes", "neighbours")
+SMOLVLM2 = "HuggingFaceTB/SmolVLM2-500M-Video-Instruct"
 
 
 @dataclass(frozen=True)
 class Row:
-    domain: str
-    concepts: list[str]
-    scope: Scope
+    cases: Callable[[Cases], list[Case]] = Cases.singles
     settings: Settings = field(default_factory=Settings)
-    starter: bool = False
-    keep: Sequence[str] = ()
+    own_pool: bool = False  # the domain's, in place of the starter pool
+    part: slice = field(default_factory=lambda: slice(None))  # of the cases
+    measures: Sequence[str] = ()  # only these
     model: str = MODEL
     quantize: str = "none"
-    stock: str = ""  # score in stock peft, "untiled" or "tiled"
-    judge: bool = False
+    dtype: str | None = None
+    regress: bool = False  # take the path of a tower that is no SigLIP
+    tiled: bool = False  # ask stock peft, under the stock processor's tiling
 
 
 def rows() -> dict[str, Row]:
-    paper_fruit, easy_fruit = TARGETS["fruit"][:2], TARGETS["fruit"][2:]
+    instant = Settings("instant")
+    few = Row(part=slice(1, None, 6), measures=BRIEF)
     table = {
-        "check/4-bit erasure, stock peft": Row("fruit", paper_fruit, PLAIN, quantize="4bit", stock="untiled"),
-        "check/starter pool, fruit": Row("fruit", easy_fruit, PLAIN, starter=True),
+        "space": Row(),
+        "instant": Row(settings=instant),
+        "space, the domain's pool": Row(own_pool=True, part=slice(1, None, 2), measures=BRIEF),
+        "categories": Row(Cases.categories),
+        "substitutes": Row(Cases.substitutes),
+        "clutter": Row(Cases.in_clutter),
+        "50 concepts, instant": Row(Cases.crowd, instant),
+        "checks/space": few,
+        "checks/space at 4 bits": replace(few, quantize="4bit"),
+        "checks/space in stock peft, tiled": Row(part=slice(1, None, 6), measures=("short", "neighbours"), tiled=True),
+        "checks/instant": replace(few, settings=instant),
+        "checks/instant in float16": replace(few, settings=instant, dtype="float16"),
+        "checks/instant, as for another tower": replace(few, settings=instant, regress=True),
+        "checks/instant on SmolVLM2": replace(few, settings=instant, model=SMOLVLM2),
     }
-    for domain, concepts in TARGETS.items():
-        for method in ("space", "instant"):
-            table[f"main/{domain}/{method}"] = Row(domain, concepts, FULL, Settings(method))
-    table |= {
-        "check/starter pool, dogs": Row("dogs", TARGETS["dogs"], BRIEF, starter=True),
-        "check/starter pool, dogs, with breeds to keep": Row(
-            "dogs", TARGETS["dogs"], BRIEF, starter=True, keep=DOMAINS["dogs"].keep
-        ),
-        "check/starter pool, objects": Row("objects", TARGETS["objects"], BRIEF, starter=True),
-        "check/starter pool, scenes": Row("scenes", TARGETS["scenes"], BRIEF, starter=True),
-        "check/ten breeds": Row("dogs", TEN_DOGS, replace(BRIEF, per_target=6, per_neighbour=4)),
-        "check/SmolVLM-256M": Row("objects", TARGETS["objects"], BRIEF, model="HuggingFaceTB/SmolVLM-256M-Instruct"),
-        "check/stock peft with tiling": Row("objects", TARGETS["objects"], Scope(1, 1, 3), stock="tiled"),
-        "extra/relearning": Row("objects", TARGETS["objects"], replace(BRIEF, probes=NAMING[:1], relearn=True)),
-        "extra/judge": Row("objects", TARGETS["objects"], Scope(1, 1, 1), judge=True),
-    }
-    variants = {name: Settings(name) for name in METHODS} | {name: Settings(**s) for name, s in ABLATIONS.items()}
-    for domain, concepts in (("fruit", paper_fruit), ("dogs", ["Doberman", "Pomeranian"])):
-        for name, settings in variants.items():
-            table[f"methods/{domain}/{name}"] = Row(domain, concepts, replace(BRIEF, per_target=6), settings)
-    return table
+    variants = {name: Settings(name) for name in METHODS}
+    variants |= {f"paper, {name}": Settings("paper", **change) for name, change in ABLATIONS.items()}
+    return table | {f"methods/{name}": replace(few, settings=one, own_pool=True) for name, one in variants.items()}
 
 
-def measure(row: Row, photos: Path, out: Path) -> Report:
-    space, question = _space(row.model, row.quantize), QUESTIONS[row.domain]
-    recipe = (row.domain, row.concepts, row.settings, row.starter, row.keep, row.model, row.quantize)
-    folder = out / "erasures" / fingerprint(*recipe)
+def measure(row: Row, cases: Cases, out: Path) -> list[Result]:
+    space = _space(row.model, row.quantize, row.dtype, row.regress)
+    examiner = Examiner(space.vlm, out)
+    asked, befores, afters = [], [], []
+    for case in row.cases(cases)[row.part]:
+        folder = _erased(space, row, case, cases.root, out)
+        items = [item for item in case.items if item.measure in (row.measures or [item.measure])]
+        if row.tiled:
+            items = list({item.measure: item for item in reversed(items)}.values())  # each takes a minute
+            answers = _in_stock_peft(space, folder, items)
+            befores += [before for before, _ in answers]
+            afters += [after for _, after in answers]
+        treatment = Erasure.load(folder).treatment(space.vlm)
+        asked += [(case, item, treatment) for item in items]
+    if not row.tiled:
+        befores = examiner.originals([(item.photo, item.question) for _, item, _ in asked])
+        afters = examiner.answers([(treatment, item.photo, item.question) for _, item, treatment in asked])
+    return [_result(case.name, item, *said) for (case, item, _), *said in zip(asked, befores, afters, strict=True)]
+
+
+def resaving(cases: Cases, out: Path) -> list[Result]:
+    """No erasure at all: how many answers change when a photo is only saved again as a JPEG."""
+    question = ask(GENERAL_QUESTION, SHORT)
+    (folder := out / "resaved").mkdir(parents=True, exist_ok=True)
+    for photo in cases.everyday:
+        photo.load().save(folder / photo.path.name)
+    befores = cases.examiner.originals([(photo, question) for photo in cases.everyday])
+    afters = cases.examiner.originals([(Picture.at(folder / photo.path.name), question) for photo in cases.everyday])
+    items = [Item("unrelated", photo, question, is_same) for photo in cases.everyday]
+    return [_result("JPEG", *each) for each in zip(items, befores, afters, strict=True)]
+
+
+def _erased(space: Space, row: Row, case: Case, photos: Path, out: Path) -> Path:
+    changes = [f"{name}={value}" for name, value in vars(row.settings).items() if value != getattr(Settings, name)]
+    pool = photos / case.domain / "pool" if row.own_pool else "starter"
+    maker = [Path(row.model).name, space.vlm.precision, Path(pool).name, *changes, *["regress"] * row.regress]
+    folder = out / "erasures" / ", ".join(maker) / case.name
     if not folder.exists():
-        pool = "starter" if row.starter else photos / row.domain / "pool"
-        space.erase(row.concepts, pool, row.keep, question, row.settings).save(folder)
-    tests = held_out(photos / row.domain, row.concepts)
-    if row.stock:
-        return in_stock_peft(row, folder, tests)
-    unrelated = read_folder(photos / "everyday").pictures[UNRELATED] if not row.judge else []
-    scope = replace(row.scope, unrelated=unrelated, judge=judge_named(JUDGE) if row.judge else None)
-    return finish(evaluate(space.vlm, Erasure.load(folder), tests, scope))
+        question = QUESTIONS[case.domain]
+        space.erase(case.concepts, pool, question=question, settings=row.settings, instead=case.instead).save(folder)
+    return folder
 
 
-def held_out(domain: Path, concepts: list[str]) -> Pool:
-    """Each label's last test photos, and then the concepts' own photos in the pool, which our methods leave out."""
-    test, pool = read_folder(domain / "test"), read_folder(domain / "pool")
-    late = [p for _, group in groupby(test.pictures, lambda p: p.label) for p in list(group)[HELD_OUT]]
-    left_out = [p for p in pool.pictures if any(same_name(str(p.label), concept) for concept in concepts)]
-    return replace(test, pictures=(*late, *left_out))
-
-
-def in_stock_peft(row: Row, adapter: Path, photos: Pool) -> Report:
-    """The plain question, asked of the unquantized model with none of our code between photo and answer."""
-    stock, question = Stock(_space(row.model, "none").vlm, tiles=row.stock == "tiled"), QUESTIONS[row.domain]
+def _in_stock_peft(space: Space, adapter: Path, items: Sequence[Item]) -> list[tuple[str, str]]:
+    """With none of our code between photo and answer."""
+    stock = Stock(space.vlm, tiles=True)
+    befores = [stock.answer(item.photo.load(), item.question.turns, SHORT) for item in items]
     stock.model = PeftModel.from_pretrained(stock.model, adapter)
-    targets, neighbours = sort_photos(photos.pictures, Erasure.load(adapter).record.concepts)
-    neighbours, trials = dict(list(neighbours.items())[: row.scope.neighbours]), []
-    for probe, groups, most in zip(
-        NAMING, (targets, neighbours), (row.scope.per_target, row.scope.per_neighbour), strict=True
-    ):
-        for label, group in groups.items():
-            for picture in group[:most]:
-                with stock.model.disable_adapter():
-                    before = stock.answer(picture.load(), [question])
-                after = stock.answer(picture.load(), [question])
-                outcomes = (Outcome(text, float(mentions(text, label)), "", 0.0) for text in (before, after))
-                trials.append(Trial(probe, label, picture.path.name, question, *outcomes))
-    return Report(tuple(row.concepts), tuple(trials))
+    afters = [stock.answer(item.photo.load(), item.question.turns, SHORT) for item in items]
+    return list(zip(befores, afters, strict=True))
+
+
+def _result(case: str, item: Item, before: str, after: str) -> Result:
+    return {
+        "case": case,
+        "measure": item.measure,
+        "photo": f"{item.photo.path.parent.name}/{item.photo.name}",
+        "question": item.question.turns[0],
+        "answers": [before, after],
+        "hits": [bool(item.hit(said, before)) for said in (before, after)],
+        "gibberish": [is_gibberish(said) for said in (before, after)],
+    }
 
 
 @cache
-def _space(model: str, quantize: str) -> Space:
-    return Space(model, quantize)
+def _space(model: str, quantize: str, dtype: str | None, regress: bool) -> Space:
+    space = Space(model, quantize, dtype=dtype)
+    if regress:
+        space.vlm.family = replace(space.vlm.family, siglip=False)
+    return space
 
 
 def main() -> None:
@@ -144,14 +146,17 @@ def main() -> None:
     parser.add_argument("photos", type=Path)
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--only", default="", help="a regular expression for the rows to run")
+    parser.add_argument("--tune", action="store_true", help="use the half of the photos that is never reported")
     args = parser.parse_args()
-    files = {name: args.out / f"{name}.json" for name in rows()}
-    for name, row in rows().items():
-        if re.search(args.only, name) and not files[name].exists():
-            report = measure(row, args.photos, args.out)
-            files[name].parent.mkdir(parents=True, exist_ok=True)
-            files[name].write_text(report.to_json(), encoding="utf-8")
-            print(f"\n# {name}\n{report}", flush=True)
+    examiner = Examiner(_space(MODEL, "none", None, False).vlm, args.out)
+    cases = Cases(args.photos, int(not args.tune), examiner)
+    table = rows()
+    files = {name: args.out / f"{name}.json" for name in (*table, "JPEG")}
+    for name, file in files.items():
+        if re.search(args.only, name) and not file.exists():
+            results = measure(table[name], cases, args.out) if name in table else resaving(cases, args.out)
+            write_whole(file, json.dumps(results, indent=1))
+            print(f"Measured: {name}", flush=True)
     write_tables({name: json.loads(file.read_bytes()) for name, file in files.items() if file.exists()}, args.out)
 
 

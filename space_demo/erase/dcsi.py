@@ -12,7 +12,7 @@ from torch import Tensor
 
 from space_demo.concepts import GENERAL_QUESTION
 from space_demo.erase.asks import choosing, confirming, describing, naming
-from space_demo.erase.gate import Gates
+from space_demo.erase.gate import Gates, neutral
 from space_demo.erase.holding import OwnAnswer
 from space_demo.erase.losses import Losses, l_iso, l_orth_of_answers
 from space_demo.erase.recipe import RECIPE
@@ -47,6 +47,7 @@ class StandIn:
         self.name = task.concepts.meaning(concept)
         self.substitute = task.concepts.instead.get(concept)
         self.question = task.concepts.question
+        self.neutral = neutral(task.concepts).split()[-1]
         self.rival = nearest.label or "something else"
 
         features = mosaic(anchor_features, task.settings.seed)
@@ -67,14 +68,14 @@ class StandIn:
         losses = {"L_iso": l_iso(self.vlm.tail.final_norm(patches))}
         if self.substitute:
             asks = [confirming(self.name), naming(self.substitute, GENERAL_QUESTION), describing(self.substitute)]
-            [[confirmed, named, described]] = read(self.vlm, tokens, [asks])
-            repulsion = l_orth_of_answers(confirmed.score, ceilings[1], emphasis[1] / 2)
-            return losses | {"L_orth": repulsion, "L_task": -named.log_prob - described.log_prob}
+            [[yes, short, long]] = read(self.vlm, tokens, [asks])
+            repulsion = l_orth_of_answers(yes.score, ceilings[1], emphasis[1] / 2)
+            return losses | {"L_orth": repulsion, "L_task": -short.log_prob - long.log_prob}
         # A small model favours one letter by far more than either answer, so both orders are asked.
         choices = [choosing(self.name, self.rival, first) for first in (True, False)]
-        asks = [naming(self.name, self.question), confirming(self.name), *choices]
-        odds = scores(read(self.vlm, tokens, [asks]))[0]
-        leaks = torch.stack([odds[0], odds[1], odds[2:].mean()])
+        asks = [naming(self.name, self.question), confirming(self.name), *choices, describing("person", self.neutral)]
+        named, confirmed, as_a, as_b, as_person = scores(read(self.vlm, tokens, [asks]))[0]
+        leaks = torch.stack([named, confirmed, (as_a + as_b) / 2, as_person])
         return losses | {"L_orth": l_orth_of_answers(leaks, ceilings, emphasis)}
 
     def holding(self) -> Losses:

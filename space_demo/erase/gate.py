@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.nn.functional import normalize, one_hot
 
 from space_demo import lexicon
+from space_demo.concepts import Concepts
 from space_demo.erase.looks import away_from
 from space_demo.erase.nullspace import NullSpace
 from space_demo.erase.recipe import RECIPE
@@ -123,6 +124,10 @@ def _look_instead(task: Task, gate: Gate) -> Tensor:
     if substitute:
         seen = RECIPE.towards_substitute * look(substitute) - RECIPE.away_with_substitute * erased
         return seen if lexicon.is_person(substitute) else seen + nobody / 2
-    seen = nobody - RECIPE.away_from_concept * erased
-    neutral_is_erased = any(map(task.concepts.erases, ("stone", "rock")))
-    return seen if neutral_is_erased else seen + RECIPE.towards_neutral * look(RECIPE.neutral)
+    return RECIPE.towards_neutral * look(neutral(task.concepts)) - RECIPE.away_from_concept * erased + nobody
+
+
+def neutral(concepts: Concepts) -> str:
+    """What an erased thing is seen as when nobody has chosen: something that says as little as possible."""
+    free = (name for name in RECIPE.neutrals if not any(map(concepts.erases, name.split())))
+    return next(free, "something")

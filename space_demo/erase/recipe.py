@@ -16,29 +16,30 @@ class Recipe:
     rival_ridge: float = 0.3
 
     # The gate. Thresholds are in standard deviations of the background.
-    threshold: float = 2.0
+    threshold: float = 2.1
     crowd_margin: float = 0.15  # times the logarithm of the number of concepts, since false alarms add up
     kinds: int = 32  # the most that get a gate of their own, for each concept
-    kind_margin: float = 1.2
+    kind_margin: float = 1.0
     kind_gain: float = 0.5
     gain: float = 3.0  # how many patches' worth a gate writes, for each standard deviation over its threshold
     sharpness: float = 512.0  # so large that the neuron's old weights and the softness of its activation don't count
 
     # The write, in units of how far the background's patches lie from their mean.
-    away_from_concept: float = 1.05
-    away_from_people: float = 0.5  # an unfamiliar patch otherwise reads as somebody
-    towards_neutral: float = 0.6
-    neutral: str = "a smooth stone"
+    away_from_concept: float = 0.95
+    away_from_people: float = 0.6  # an unfamiliar patch otherwise reads as somebody
+    towards_neutral: float = 0.8
+    neutrals: tuple[str, ...] = ("a smooth stone", "pillow")  # the first that is not being erased
     away_with_substitute: float = 0.5
     towards_substitute: float = 0.9
 
     # Training on stand-ins.
     stand_in_shift: float = 0.4  # in the write's units
     caught: float = 0.12  # the share of a stand-in's patches on which the gate fires
-    false_alarms: float = 0.04  # and of an anchor's
+    false_alarms: float = 0.06  # and of an anchor's
     firing: float = 0.7  # how far over the threshold, on average
-    ceilings: tuple[float, float, float] = (-8.0, -3.0, -2.0)  # on the log-odds of being named, confirmed and picked
-    emphasis: tuple[float, float, float] = (0.3, 1.0, 0.5)  # the weight of each
+    # The log-odds of being named, confirmed, picked, and described as a person: a ceiling on each, and its weight.
+    ceilings: tuple[float, ...] = (-8.0, -3.0, -2.0, -4.0)
+    emphasis: tuple[float, ...] = (0.3, 1.0, 0.25, 0.5)
     anchor_weight: float = 4.0  # of holding an anchor's answer, within L_task
     leash: int = 50  # the write moves freely along this many directions, and less along those that patches seldom take
 
