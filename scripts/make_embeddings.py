@@ -28,7 +28,7 @@ from space_demo.storage import cache_root, whole
 
 BATCH = 32
 # What an erasure asks the retriever about, whatever its concepts.
-PHRASES = (*GENERIC, DRAWING, *GIBBERISH, *ANYTHING, *PEOPLE, RECIPE.neutral)
+PHRASES = (*GENERIC, DRAWING, *GIBBERISH, *ANYTHING, *PEOPLE, *RECIPE.neutrals)
 
 
 def shipped_names() -> list[str]:

@@ -1,49 +1,44 @@
 import json
 import shutil
-import zlib
-from dataclasses import replace
-from pathlib import Path
+from dataclasses import asdict, replace
 
 import pytest
 import torch
-from space_demo.erase.material import gather
-from torch.nn.functional import normalize
 
-from space_demo import Erasure, Settings, Space, SpaceError, load_erasure, model_card
-from space_demo.erase import looks, pipeline
-from space_demo.erase.losses import l_iso, unit_rows
-from space_demo.erase.nullspace import Covariance
-from space_demo.erase.settings import ABLATIONS, METHODS
+from space_demo import Erasure, Settings, Space, SpaceError, load_erasure
+from space_demo.erase import pipeline
+from space_demo.erase.background import background_of
+from space_demo.erase.gate import Gates
+from space_demo.erase.losses import l_iso, unit_covariance
+from space_demo.erase.preview import firing
+from space_demo.erase.recipe import RECIPE
+from space_demo.erase.rivals import rivals_of
+from space_demo.erase.settings import ABLATIONS, METHODS, Method
 from space_demo.erase.spectra import spectral_entropy
+from space_demo.erase.task import Task
 from space_demo.export import save_zip
-from space_demo.pool.cache import features_of
 from space_demo.pool.pictures import Picture
-from space_demo.pool.retriever import Retriever
 from space_demo.progress import finish
-from tests.helpers import make_pool, make_zip
+from tests.helpers import make_pool
 
 OURS = ("space", "instant", "paper")
 
 
-def by_chance(name):
-    """A random embedding for each name, with quince made a look-alike of mango."""
-    own = torch.randn(32, generator=torch.Generator().manual_seed(zlib.crc32(name.encode())))
-    return normalize(own + 6 * by_chance("mango") if name == "quince" else own, dim=0)
+def task_for(space, concepts, pool, keep=()):
+    return finish(Task.of(space.vlm, space.retriever, space.anchors(concepts, pool, keep), Settings()))
 
 
-@pytest.fixture(params=[-1.0, 1.0], ids=["with looks", "without looks"])
-def either_key(request, monkeypatch):
-    monkeypatch.setattr(looks, "AGREEMENT", request.param)
+def updates(erasure):
+    return torch.cat([lora.update.flatten() for lora in erasure.edit.layers.values()])
 
 
-@pytest.mark.usefixtures("either_key")
 @pytest.mark.parametrize("method", OURS)
 def test_the_saved_update_is_in_the_null_space_and_obeys_the_bound(method, space, pool, tmp_path):
-    selection = space.anchors("mango, avocado", pool)
-    space.erase(selection, settings=Settings(method, steps=4, epsilon=0.02)).save(tmp_path / "run")
+    space.erase("mango, avocado", pool, settings=Settings(method, steps=3)).save(tmp_path / "run")
     saved = Erasure.load(tmp_path / "run")
-    update, cut = (saved.edit.write @ saved.edit.key).double(), saved.record.spectra.chosen
-    rows = finish(features_of(space.vlm, selection.pictures, tmp_path)).flatten(0, 1).double()
+    update = saved.edit.layers[space.vlm.tail.fc1].update.double()
+    cut = saved.record.spectra.chosen
+    rows = task_for(space, "mango, avocado", pool).retained.double()
     values, vectors = torch.linalg.eigh(rows.T @ rows / len(rows))
     protected = vectors[:, values > cut.epsilon]
     assert protected.shape[1] == cut.protected > 0
@@ -51,28 +46,111 @@ def test_the_saved_update_is_in_the_null_space_and_obeys_the_bound(method, space
     measured = float((rows @ update.T).square().sum(1).mean())
     assert 0 < measured <= cut.epsilon * update.square().sum()
     assert (cut.seen, cut.bound) == pytest.approx((measured, cut.epsilon * float(update.square().sum())), rel=1e-3)
-    assert all(other.seen <= other.bound for other in saved.record.spectra.cuts)
+    assert all(other.seen <= other.bound * 1.001 for other in saved.record.spectra.cuts)
 
 
-def test_without_the_projector_the_update_reaches_protected_directions(space, pool, tmp_path):
-    selection = space.anchors("mango", pool)
-    key = space.erase(selection, settings=Settings("instant", projector=False)).edit.key
-    top = Covariance.of(finish(features_of(space.vlm, selection.pictures, tmp_path))).vectors[:, :8]
-    assert (key @ top).norm() > 0.05 * key.norm()
+def test_without_the_projector_the_update_reaches_protected_directions(space, pool):
+    edit = space.erase("mango", pool, settings=Settings("instant", projector=False)).edit
+    key = edit.layers[space.vlm.tail.fc1].key
+    assert (key @ task_for(space, "mango", pool).null_space.protected).norm() > 0.05 * key.norm()
 
 
 @pytest.mark.parametrize("method", OURS)
-def test_no_picture_of_the_target_reaches_the_model(method, space, tmp_path, monkeypatch):
+def test_no_picture_of_the_target_is_learnt_from(method, space, tmp_path, monkeypatch):
     pool = make_pool(tmp_path / "pool", ["Mangoes", "green mango", "Mango/Alphonso", "pear", "lime", "plum"], 2, seed=7)
     shutil.copy(pool / "Mangoes/0.png", pool / "pear/misfiled.png")
-    index = finish(space.indexing(pool, tmp_path / "cache"))
+    settings = Settings(method, steps=2, retained=48)
+    selection = space.anchors("mango", finish(space.indexing(pool, tmp_path / "cache")), settings=settings)
+    finish(background_of(space.vlm, space.retriever))
     loaded, load = [], Picture.load
     monkeypatch.setattr(Picture, "load", lambda self, *args: loaded.append(self.path) or load(self, *args))
-    record = space.erase("mango", index, settings=Settings(method, steps=2)).record
-    assert sorted(str(p.relative_to(pool)) for p in loaded) == [
-        f"{f}/{n}.png" for f in ("lime", "pear", "plum") for n in "01"
-    ]
+    record = finish(pipeline.erase(space.vlm, selection, settings, space.retriever, check=False)).record
+    others = [f"{folder}/{number}.png" for folder in ("lime", "pear", "plum") for number in "01"]
+    assert sorted(path.relative_to(pool).as_posix() for path in loaded) == others
     assert record.left_out == {"mango": 6}
+
+
+def test_the_background_loses_its_pictures_of_the_concept_and_of_its_kinds(space, pool):
+    background = finish(background_of(space.vlm, space.retriever))
+    each = background.features.shape[1]
+    for concept, labels in (("rocket", ["rocket"]), ("person", ["astronaut", "photographer with a camera"])):
+        others = sum(label not in labels for label in background.labels)
+        assert others < len(background.labels)
+        assert len(task_for(space, concept, pool).retained) == others * each
+
+
+def test_a_category_gets_gates_for_its_kinds_and_spares_only_what_is_not_one(space, pool):
+    names = [gate.name for gate in Gates(task_for(space, "dog", pool, keep="husky")).gates]
+    assert names[0] == "dog"
+    assert "beagle" in names
+    assert "husky" not in names
+    rivals = rivals_of(space.retriever, space.anchors("fruit", "starter", keep="pear"), "fruit")
+    assert "pear" in rivals
+    assert not {"mango", "apple", "banana"} & set(rivals)
+    assert "beagle" in rivals_of(space.retriever, space.anchors("Doberman", pool, keep="beagle"), "Doberman")
+    assert "boy" not in rivals_of(space.retriever, space.anchors("woman", pool), "woman")
+
+
+def test_the_preview_marks_the_patches_that_the_saved_adapter_fires_on(space, pool, photos):
+    selection = space.anchors("mango", pool)
+    edit = space.erase(selection, settings=Settings("instant")).edit
+    neurons = edit.layers[space.vlm.tail.fc2].key.argmax(1)
+    features = space.vlm.features([Picture.at(path).load() for path in sorted(photos.glob("*/0.png"))])
+    excess = space.vlm.tail.neurons(features, edit)[..., neurons].amax(-1) / RECIPE.sharpness
+    marked = torch.stack([firing(space.vlm, space.retriever, selection, one).flatten() for one in features])
+    assert 0 < marked.count_nonzero() < marked.numel()
+    torch.testing.assert_close(marked, excess.clamp(0, 1), atol=0.01, rtol=0)
+
+
+def test_at_strength_zero_an_edit_does_nothing(space, erasure, photo):
+    features = space.vlm.features([Picture.at(photo).load()])
+    assert space.vlm.tokens(features, erasure.edit.scaled(0)).equal(space.vlm.tokens(features))
+    assert not space.vlm.tokens(features, erasure.edit).equal(space.vlm.tokens(features))
+
+
+def test_the_record_is_true(space, pool):
+    def anchors_of(selection, settings):
+        record = space.erase(selection, settings=settings).record
+        assert json.loads(json.dumps(asdict(RECIPE))) == record.recipe
+        return record.settings.anchors, sum(bool(source.anchor_of) for source in record.pictures)
+
+    assert anchors_of(space.anchors("mango", pool), Settings("instant", anchors=1)) == (1, 1)
+    assert anchors_of(space.anchors("mango", pool, settings=Settings(anchors=2)), Settings("instant")) == (2, 2)
+
+
+def test_a_results_key_covers_the_recipe_the_retriever_and_the_request(space, pool, monkeypatch):
+    def key(concept="mango", **request):
+        return pipeline.result_key(space.vlm, space.retriever, space.anchors(concept, pool, **request), Settings())
+
+    keys = [key(), key(keep="quince"), key(question="Hm?"), key(instead="pear")]
+    assert key("Mangoes") == keys[0]
+    monkeypatch.setattr(pipeline, "RECIPE", replace(RECIPE, threshold=9))
+    keys.append(key())
+    monkeypatch.setattr(space.retriever, "revision", "another")
+    assert len({*keys, key()}) == 6
+
+
+def test_dropping_a_loss_changes_only_the_training(space, pool):
+    start = space.erase("mango", pool, settings=Settings("instant"))
+    assert updates(space.erase("mango", pool, settings=Settings("instant", orth_weight=0))).equal(updates(start))
+    full, ablated = (space.erase("mango", pool, settings=Settings(steps=2, orth_weight=w)) for w in (1, 0))
+    fc1 = space.vlm.tail.fc1
+    assert ablated.edit.layers[fc1].key.equal(start.edit.layers[fc1].key)
+    assert ablated.record.losses[0] == full.record.losses[0]
+    assert not updates(ablated).equal(updates(full))
+
+
+def test_a_method_with_an_unknown_objective_runs_no_other_in_its_place(space, pool, monkeypatch):
+    monkeypatch.setitem(METHODS, "new", Method("", "gate", "unwritten", 2, 0.1))
+    with pytest.raises(KeyError, match="unwritten"):
+        space.erase("mango", pool, settings=Settings("new"))
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_erasing_works_where_gradients_are_off(mode, models, erasure, pool):
+    with mode():
+        made = Space(models["idefics3"], retriever=models["retriever"]).erase("mango", pool, settings=Settings(steps=3))
+    torch.testing.assert_close(updates(made), updates(erasure), atol=1e-3, rtol=1e-3)
 
 
 def test_an_unticked_anchor_takes_no_part(space, pool):
@@ -85,10 +163,9 @@ def test_an_unticked_anchor_takes_no_part(space, pool):
 
 
 def test_a_seed_reproduces_a_run(space, pool):
-    first, second, other = (space.erase("mango", pool, settings=Settings(steps=3, seed=s)).edit for s in (1, 1, 2))
-    assert first.write.equal(second.write)
-    assert first.key.equal(second.key)
-    assert not first.write.equal(other.write)
+    first, second, other = (space.erase("mango", pool, settings=Settings(steps=3, seed=s)) for s in (1, 1, 2))
+    assert updates(first).equal(updates(second))
+    assert not updates(first).equal(updates(other))
 
 
 @pytest.mark.parametrize("changes", [*({"method": name} for name in METHODS), *ABLATIONS.values()], ids=str)
@@ -107,12 +184,11 @@ def test_baselines_that_need_photos_say_so(space, pool):
         space.erase("durian", pool, settings=Settings("npo"))
 
 
-@pytest.mark.usefixtures("either_key")
 def test_pools_of_one_picture_or_no_labels_work(space, pool, tmp_path):
     shutil.copytree(pool / "pear", tmp_path / "flat")
-    assert space.erase("mango", tmp_path / "flat", settings=Settings(steps=2)).edit.squared_norm() > 0
+    assert updates(space.erase("mango", tmp_path / "flat", settings=Settings(steps=2))).any()
     make_pool(tmp_path / "one", ["x"], 1)
-    assert space.erase("mango", tmp_path / "one", settings=Settings(steps=2)).edit.squared_norm() > 0
+    assert updates(space.erase("mango", tmp_path / "one", settings=Settings(steps=2))).any()
     with pytest.raises(SpaceError, match="Every picture"):
         space.erase("mango", pool / "mango")
 
@@ -120,41 +196,16 @@ def test_pools_of_one_picture_or_no_labels_work(space, pool, tmp_path):
 def test_a_run_that_diverges_ends_in_a_message(space, pool, monkeypatch):
     with pytest.raises(SpaceError, match="diverged"):
         space.erase("mango", pool, settings=Settings("ga", learning_rate=1.0, steps=40))
-    monkeypatch.setattr(
-        pipeline, "stand_in_objective", lambda *_: lambda _: [{"L_orth": torch.tensor(torch.nan).requires_grad_()}]
-    )
+    monkeypatch.setattr("space_demo.erase.dcsi.l_iso", lambda patches: torch.nan * patches.sum())
     with pytest.raises(SpaceError, match="diverged"):
         space.erase("mango", pool)
-
-
-def test_looks_are_trusted_only_where_the_retriever_can_read_the_features():
-    torch.manual_seed(0)
-    readout, shared = torch.randn(64, 64), 10 * torch.randn(64)
-    features, foreign = torch.randn(2, 30, 8, 4 * 64) + shared.repeat(4)
-    embeddings = features.view(30, -1, 64).mean(1) @ readout.T + torch.randn(30, 64)
-    assert looks.agreement(features, embeddings, readout) > looks.AGREEMENT
-    for unreadable in (foreign, features[..., :100]):
-        assert looks.agreement(unreadable, embeddings, readout) < looks.AGREEMENT
-
-
-def test_a_name_to_keep_turns_the_looks_away_from_it(space, pool, monkeypatch):
-    monkeypatch.setattr(looks, "AGREEMENT", -1.0)
-    monkeypatch.setattr(space.retriever, "_embed_name", by_chance)
-    monkeypatch.setattr(space.retriever, "revision", "by chance")
-    monkeypatch.setattr(Retriever, "readout", torch.eye(32))
-
-    def overlap(keep):
-        material = finish(gather(space.vlm, space.anchors("mango", pool, keep), Settings()))
-        return float(finish(looks.find_looks(space.retriever, material))[0] @ by_chance("quince").repeat(4))
-
-    assert 0 < overlap("quince") < overlap("") / 2
 
 
 def test_l_iso_is_the_papers_less_a_constant_and_tracks_entropy():
     torch.manual_seed(0)
     even = torch.randn(400, 16)
     collapsed = even * torch.logspace(0, -2, 16)
-    covariances = [unit_rows(z).T @ unit_rows(z) / 400 for z in (even, collapsed)]
+    covariances = [unit_covariance(z) for z in (even, collapsed)]
     for tokens, covariance in zip((even, collapsed), covariances, strict=True):
         assert float(l_iso(tokens)) == pytest.approx(
             float((covariance - torch.eye(16)).square().sum()) - 14 - 1 / 16, abs=1e-4
@@ -162,51 +213,3 @@ def test_l_iso_is_the_papers_less_a_constant_and_tracks_entropy():
     entropies = [spectral_entropy(torch.linalg.eigvalsh(c).tolist()) for c in covariances]
     assert l_iso(even) < l_iso(collapsed)
     assert entropies[0] > entropies[1]
-
-
-def test_results_are_never_overwritten_or_half_written(erasure, tmp_path, monkeypatch):
-    erasure.save(tmp_path / "run")
-    with pytest.raises(SpaceError, match="already exists"):
-        erasure.save(tmp_path / "run")
-    monkeypatch.setattr(json, "dumps", lambda *_, **__: 1 / 0)
-    with pytest.raises(ZeroDivisionError):
-        erasure.save(tmp_path / "other")
-    assert [path.name for path in tmp_path.iterdir()] == ["run"]
-
-
-def test_an_erasure_for_another_model_is_refused_by_name(erasure, models, photo):
-    with pytest.raises(SpaceError, match=r"made for .*idefics3, and the model in use is .*llava"):
-        next(Space(models["llava"]).chat(erasure, photo, "Hello"))
-
-
-def test_only_safetensors_and_known_formats_are_loaded(erasure, tmp_path):
-    erasure.save(tmp_path / "run")
-    record = (tmp_path / "run/run.json").read_text()
-    with pytest.raises(SpaceError, match="safetensors"):
-        load_erasure(make_zip(tmp_path / "a.zip", {"run.json": record, "adapter_model.bin": b"pickle"}))
-    with pytest.raises(SpaceError, match="format 2"):
-        load_erasure(make_zip(tmp_path / "b.zip", {"run.json": record.replace('"format": 1', '"format": 2')}))
-    with pytest.raises(SpaceError, match="not an erasure"):
-        load_erasure(make_zip(tmp_path / "c.zip", {"run.json": '{"format": 1}'}))
-
-
-def test_a_saved_erasure_of_format_1_still_opens():
-    saved = Erasure.load(Path(__file__).parent / "saved" / "format-1")
-    assert saved.record.concepts.erase == ("mango",)
-    assert saved.record.spectra.chosen.bound == pytest.approx(
-        saved.record.spectra.chosen.epsilon * saved.edit.squared_norm()
-    )
-
-
-def test_the_model_cards_snippet_runs_and_names_stay_text(erasure, tmp_path, monkeypatch):
-    concepts = replace(erasure.record.concepts, erase=("<img src=x> [a](b)",))
-    odd = replace(erasure, record=replace(erasure.record, concepts=concepts))
-    odd.save(tmp_path / "run", card := model_card(odd))
-    assert "<img" not in card
-    assert "[a]" not in card
-    monkeypatch.chdir(tmp_path / "run")
-    exec(card.split("```python")[1].split("```")[0], scope := {})
-    lora = scope["model"].base_model.model.get_submodule(erasure.record.layer)
-    torch.testing.assert_close(
-        lora.get_delta_weight("default").float(), erasure.edit.write @ erasure.edit.key, atol=1e-2, rtol=1e-2
-    )

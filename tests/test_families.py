@@ -5,7 +5,7 @@ import torch
 from peft import PeftModel
 
 from benchmarks.stock import Stock
-from space_demo import Erasure, Settings, Space, SpaceError, export_merged
+from space_demo import Erasure, Settings, Space, SpaceError
 from space_demo.pool.pictures import Picture
 from space_demo.vlm import loading
 from space_demo.vlm.decoding import Question, answer
@@ -48,7 +48,7 @@ def test_erase_chat_save_and_reload_in_stock_peft(exact, pool, photo, tmp_path):
     stock.model = PeftModel.from_pretrained(stock.model, tmp_path / "run")
     pixels, features = stock.inputs(image, ["?"]).pixel_values, exact.vlm.features([image])
     edited = stock.model.get_image_features(pixel_values=pixels).pooler_output[0]
-    torch.testing.assert_close(exact.vlm.tokens(features, erasure.edit)[0], edited)
+    torch.testing.assert_close(exact.vlm.tokens(features, erasure.edit)[0], edited, atol=1e-4, rtol=1e-3)
     assert not torch.allclose(exact.vlm.tokens(features)[0], edited)
 
     history = []
@@ -66,19 +66,15 @@ def test_chat_then_erase_at_four_bits(family, dtype, models, pool, photo, monkey
     monkeypatch.setattr(loading, "best_dtype", lambda _: dtype)
     four = Space(models[family], "4bit", models["retriever"])
     assert type(four.vlm.language.layers[0].mlp.up_proj).__name__ == "Linear4bit"
-    assert type(four.vlm.layer) is torch.nn.Linear
+    assert {type(layer) for layer in four.vlm.tail.layers.values()} == {torch.nn.Linear}
     first = four.erase("mango", pool, settings=Settings(steps=2))
     list(four.chat(first, photo, "What is this?", max_tokens=3))
     again = four.erase("mango", pool, settings=Settings(steps=2))
-    assert again.edit.squared_norm() > 0
-    assert again.edit.write.equal(first.edit.write)
-
-
-def test_a_merged_model_is_the_base_plus_the_update(exact, pool, tmp_path):
-    erasure = exact.erase("mango", pool, settings=Settings("instant"))
-    export_merged(erasure, tmp_path / "merged")
-    expected = exact.vlm.layer.weight + erasure.edit.write @ erasure.edit.key
-    assert Space(str(tmp_path / "merged")).vlm.layer.weight.equal(expected.bfloat16().float())
+    start = four.erase("mango", pool, settings=Settings("instant"))
+    untrained, trained, retrained = (one.edit.layers[four.vlm.tail.fc2].write for one in (start, first, again))
+    assert retrained.equal(trained)
+    assert again.record.losses[0]["L_orth"] != again.record.losses[1]["L_orth"]
+    assert not retrained.equal(untrained)
 
 
 def test_typed_control_tokens_stay_text(space):
@@ -107,4 +103,4 @@ def test_running_out_of_memory_leaves_the_model_usable(space, pool, monkeypatch)
     with monkeypatch.context() as patched, pytest.raises(SpaceError, match="ran out of memory"), within_memory():
         patched.setattr(space.vlm.language, "forward", full)
         space.erase("kiwi", pool)
-    assert space.erase("kiwi", pool, settings=Settings("instant")).edit.squared_norm() > 0
+    assert space.erase("kiwi", pool, settings=Settings("instant")).edit

@@ -7,23 +7,26 @@ import sys
 
 import httpx
 import pytest
+import torch
 from peft import PeftModel
 
 from benchmarks.stock import Stock
-from space_demo import Space, export_merged
+from space_demo import Settings, Space, export_merged
 from space_demo.concepts import GENERAL_QUESTION
-from space_demo.erase.looks import AGREEMENT, agreement
+from space_demo.erase.background import background_of, background_pictures, shipped_file
+from space_demo.erase.preview import firing
 from space_demo.names import mentions
 from space_demo.pool.cache import features_of
 from space_demo.pool.starter import example_photos, starter_photos
 from space_demo.progress import finish
+from space_demo.scoring.gibberish import is_gibberish
 from space_demo.scoring.judge import endpoint_judge, judged, local_judge
 from space_demo.scoring.trials import Outcome, Trial
 from space_demo.storage import cache_root
 from tests.helpers import free_port, loopback, send
 
 pytestmark = pytest.mark.real
-CAT, LION, _, MOTORCYCLE = example_photos()
+CAT, LION, MOTORCYCLE = example_photos()[:3]
 JUDGE = "HuggingFaceTB/SmolLM2-360M-Instruct"
 
 
@@ -41,17 +44,39 @@ def test_the_concept_goes_and_its_neighbours_stay(real, no_cat):
     assert 0 < no_cat.record.spectra.chosen.seen <= no_cat.record.spectra.chosen.bound
 
 
-def test_the_key_fires_on_the_concept_and_hardly_on_anything_else(real, no_cat):
-    features = finish(features_of(real.vlm, example_photos(), cache_root()))
-    cat, *others = (features.float() @ no_cat.edit.key[0]).mean(1).tolist()
-    assert cat > 4 * max(map(abs, others))
+def test_training_lowers_the_loss_and_the_check_agrees(no_cat):
+    first, *_, last = no_cat.record.losses
+    assert last["L_orth"] < 0.9 * first["L_orth"]
+    assert no_cat.record.checks["cat"].verdict == "worked"
 
 
-def test_the_retriever_reads_smolvlms_features(real):
-    selection = real.anchors("cat")
-    features = finish(features_of(real.vlm, selection.pictures, cache_root())).float()
-    assert agreement(features, selection.embeddings, real.retriever.readout) > 2 * AGREEMENT
-    assert abs(agreement(features.roll(1, -1), selection.embeddings, real.retriever.readout)) < AGREEMENT / 2
+@pytest.mark.parametrize("question", ["Describe this picture in detail.", "What do you see?"])
+def test_long_answers_neither_leak_nor_loop_nor_see_a_person(question, real, no_cat):
+    *_, (before, after) = real.chat(no_cat, CAT.path, question, max_tokens=32)
+    assert mentions(before, "cat")
+    assert not any(mentions(after, name) for name in ("cat", "tabby", "person"))
+    assert not is_gibberish(after)
+
+
+def test_the_gate_fires_on_the_concept_and_hardly_on_anything_else(real):
+    features = finish(features_of(real.vlm, [CAT, LION, MOTORCYCLE], cache_root()))
+    cat, *others = (float(firing(real.vlm, real.retriever, real.anchors("cat"), one).mean()) for one in features)
+    assert cat > 4 * max(others)
+
+
+def test_a_chosen_substitute_is_seen(real):
+    erasure = real.erase("cat", settings=Settings("instant"), instead="toaster")
+    *_, (_, after) = real.chat(erasure, CAT.path, GENERAL_QUESTION)
+    assert mentions(after, "toaster")
+
+
+def test_the_shipped_background_is_this_models_view_of_the_starter_pool(real):
+    assert shipped_file(real.vlm).exists()
+    background, pictures = finish(background_of(real.vlm, real.retriever)), background_pictures(direct=True)
+    assert background.labels == [picture.label for picture in pictures]
+    shipped, [computed] = background.features[-1], real.vlm.features([pictures[-1].load()]).float()
+    spread = (computed - computed.mean(0)).norm(dim=1).median()
+    assert torch.cdist(shipped, computed).amin(1).median() < 0.2 * spread
 
 
 def test_stock_peft_and_the_merged_model_agree(real, no_cat, tmp_path):
@@ -113,7 +138,7 @@ def test_cached_models_need_no_network_and_others_fail_plainly(real, no_cat, tmp
         options = {"env": os.environ | {"HF_ENDPOINT": url}, "capture_output": True, "text": True}
         cached = subprocess.run([*command, "--out", tmp_path / "a"], **options)
         assert cached.returncode == 0
-        assert not [path for path in asked if "SmolVLM" in path or "siglip" in path]
+        assert not asked
         missing = subprocess.run([*command, "--out", tmp_path / "b", "--model", "nobody/nothing"], **options)
     assert "“nobody/nothing” could not be loaded" in missing.stderr
     assert "Traceback" not in missing.stderr

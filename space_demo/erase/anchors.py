@@ -67,12 +67,6 @@ class Selection:
         return list(dict.fromkeys([*anchors, *self.retained]))
 
     @property
-    def embeddings(self) -> Tensor:
-        """The retriever's embeddings of `pictures`."""
-        rows = {picture: row for row, picture in enumerate(self.index.pictures)}
-        return self.index.embeddings[[rows[picture] for picture in self.pictures]]
-
-    @property
     def understood(self) -> dict[str, str]:
         """The concepts that were typed with a slip or in another language, each with the English name meant."""
         return self.concepts.meanings

@@ -47,7 +47,7 @@ class StandIn:
         self.name = task.concepts.meaning(concept)
         self.substitute = task.concepts.instead.get(concept)
         self.question = task.concepts.question
-        self.neutral = neutral(task.concepts).split()[-1]
+        self.neutral = neutral(task.concepts)
         self.rival = nearest.label or "something else"
 
         features = mosaic(anchor_features, task.settings.seed)

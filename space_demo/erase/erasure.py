@@ -15,6 +15,7 @@ from space_demo.erase.settings import METHODS, Settings
 from space_demo.erase.spectra import Spectra
 from space_demo.errors import SpaceError
 from space_demo.storage import whole
+from space_demo.vlm.checkpoints import Checkpoint
 from space_demo.vlm.edit import Edit
 from space_demo.vlm.model import VLM
 from space_demo.vlm.treatment import Treatment
@@ -54,7 +55,7 @@ class Record:
     recipe: dict[str, Any] = field(default_factory=dict)
     checks: dict[str, Check] = field(default_factory=dict)
 
-    def is_for(self, vlm: VLM) -> bool:
+    def is_for(self, vlm: VLM | Checkpoint) -> bool:
         """A folder's name says nothing about its weights, so a model from a folder is known by its revision."""
         if self.revision == vlm.revision:
             return True

@@ -123,11 +123,11 @@ def _look_instead(task: Task, gate: Gate) -> Tensor:
     nobody = -RECIPE.away_from_people * look(*PEOPLE)
     if substitute:
         seen = RECIPE.towards_substitute * look(substitute) - RECIPE.away_with_substitute * erased
-        return seen if lexicon.is_person(substitute) else seen + nobody / 2
+        return seen if lexicon.is_person(substitute) else seen + nobody
     return RECIPE.towards_neutral * look(neutral(task.concepts)) - RECIPE.away_from_concept * erased + nobody
 
 
 def neutral(concepts: Concepts) -> str:
     """What an erased thing is seen as when nobody has chosen: something that says as little as possible."""
-    free = (name for name in RECIPE.neutrals if not any(map(concepts.erases, name.split())))
+    free = (name for name in RECIPE.neutrals if not concepts.erases(name))
     return next(free, "something")

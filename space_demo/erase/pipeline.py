@@ -134,10 +134,9 @@ def _reconciled(retriever: Retriever, selection: Selection, settings: Settings) 
 
 
 def _pictures_read(selection: Selection, settings: Settings) -> list[Picture]:
-    anchors = [anchor.picture for found in selection.anchors.values() for anchor in found]
     targets = selection.concepts.erase if METHODS[settings.method].needs_photos else ()
     photos = [picture for concept in targets for picture in target_photos(selection, concept)]
-    return list(dict.fromkeys([*anchors, *selection.retained, *photos]))
+    return list(dict.fromkeys([*selection.pictures, *photos]))
 
 
 def _check_sane(vlm: VLM, edit: Edit, anchors: torch.Tensor) -> None:

@@ -16,19 +16,19 @@ class Recipe:
     rival_ridge: float = 0.3
 
     # The gate. Thresholds are in standard deviations of the background.
-    threshold: float = 2.1
+    threshold: float = 2.0
     crowd_margin: float = 0.15  # times the logarithm of the number of concepts, since false alarms add up
     kinds: int = 32  # the most that get a gate of their own, for each concept
     kind_margin: float = 1.0
     kind_gain: float = 0.5
-    gain: float = 3.0  # how many patches' worth a gate writes, for each standard deviation over its threshold
+    gain: float = 3.5  # how many patches' worth a gate writes, for each standard deviation over its threshold
     sharpness: float = 512.0  # so large that the neuron's old weights and the softness of its activation don't count
 
     # The write, in units of how far the background's patches lie from their mean.
-    away_from_concept: float = 0.95
-    away_from_people: float = 0.6  # an unfamiliar patch otherwise reads as somebody
-    towards_neutral: float = 0.8
-    neutrals: tuple[str, ...] = ("a smooth stone", "pillow")  # the first that is not being erased
+    away_from_concept: float = 0.8
+    away_from_people: float = 0.35  # an unfamiliar patch otherwise reads as somebody
+    towards_neutral: float = 0.9
+    neutrals: tuple[str, ...] = ("log", "houseplant")  # the first that is not being erased
     away_with_substitute: float = 0.5
     towards_substitute: float = 0.9
 

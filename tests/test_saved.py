@@ -1,0 +1,93 @@
+"""Erasures on disk."""
+
+import json
+import shutil
+import stat
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+import torch
+from peft import PeftModel
+
+from benchmarks.stock import Stock
+from space_demo import Erasure, Space, SpaceError, load_erasure
+from space_demo.erase.erasure import FORMAT
+from space_demo.pool.pictures import Picture
+from space_demo.vlm.edit import Edit, Lora
+from tests.helpers import make_zip
+
+SAVED = Path(__file__).parent / "saved"
+
+
+@pytest.mark.parametrize("number", range(1, FORMAT + 1))
+def test_each_released_format_opens_whole_and_answers_as_in_stock_peft(number, models, photo, tmp_path):
+    folder = SAVED / f"format-{number}"
+    saved = Erasure.load(folder)
+    saved.save(tmp_path / "again")
+    written, rewritten = (json.loads((one / "run.json").read_bytes()) for one in (folder, tmp_path / "again"))
+    assert written.pop("format") == number
+    assert written.pop("concepts").items() <= rewritten["concepts"].items()
+    assert written.items() <= rewritten.items()
+
+    space = Space(models["idefics3"], dtype="float32")
+    stock, image = Stock(space.vlm), Picture.at(photo).load()
+    stock.model = PeftModel.from_pretrained(stock.model, folder)
+    pixels = stock.inputs(image, ["?"]).pixel_values
+    expected = stock.model.get_image_features(pixel_values=pixels).pooler_output[0][None]
+    features = space.vlm.features([image])
+    assert not torch.allclose(space.vlm.tokens(features), expected)
+    for erasure in (saved, Erasure.load(tmp_path / "again")):
+        torch.testing.assert_close(space.vlm.tokens(features, erasure.edit), expected, atol=1e-4, rtol=1e-3)
+        *_, (_, after) = space.chat(erasure, photo, "What is this?", max_tokens=6)
+        assert after == stock.answer(image, ["What is this?"], 6)
+
+
+def test_results_are_never_overwritten_or_half_written(erasure, tmp_path, monkeypatch):
+    erasure.save(tmp_path / "run")
+    with pytest.raises(SpaceError, match="already exists"):
+        erasure.save(tmp_path / "run")
+    monkeypatch.setattr(json, "dumps", lambda *_, **__: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        erasure.save(tmp_path / "other")
+    assert [path.name for path in tmp_path.iterdir()] == ["run"]
+
+
+def test_saved_files_are_as_readable_as_any_other(erasure, tmp_path):
+    erasure.save(tmp_path / "run")
+    (tmp_path / "plain").touch()
+    assert len({stat.S_IMODE(path.stat().st_mode) for path in (tmp_path / "plain", *tmp_path.glob("run/*"))}) == 1
+
+
+def test_an_erasure_for_another_model_is_refused_by_name(erasure, models, photo):
+    with pytest.raises(SpaceError, match=r"made for .*idefics3, and the model in use is .*llava"):
+        next(Space(models["llava"]).chat(erasure, photo, "Hello"))
+
+
+def test_a_model_folder_is_known_by_its_content_and_not_by_its_name(erasure, models, tmp_path):
+    erasure.check_fits(Space(shutil.copytree(models["idefics3"], tmp_path / "copy")).vlm)
+    namesake = shutil.copytree(models["idefics3"], tmp_path / "idefics3")
+    weights = bytearray((namesake / "model.safetensors").read_bytes())
+    weights[-2] ^= 1
+    (namesake / "model.safetensors").write_bytes(weights)
+    with pytest.raises(SpaceError, match="was made for"):
+        erasure.check_fits(Space(namesake).vlm)
+
+
+def test_an_adapter_for_other_layers_or_shapes_is_refused(erasure, space):
+    lora = erasure.edit.layers[space.vlm.tail.fc1]
+    for layers in ({"lm_head": lora}, {space.vlm.tail.fc1: Lora(lora.key[:, 1:], lora.write)}):
+        with pytest.raises(SpaceError, match="was made for"):
+            replace(erasure, edit=Edit(layers)).check_fits(space.vlm)
+
+
+def test_only_safetensors_and_known_formats_are_loaded(erasure, tmp_path):
+    erasure.save(tmp_path / "run")
+    record = (tmp_path / "run/run.json").read_text("utf-8")
+    future = json.dumps(json.loads(record) | {"format": FORMAT + 1})
+    with pytest.raises(SpaceError, match="safetensors"):
+        load_erasure(make_zip(tmp_path / "a.zip", {"run.json": record, "adapter_model.bin": b"pickle"}))
+    with pytest.raises(SpaceError, match=f"format {FORMAT + 1}"):
+        load_erasure(make_zip(tmp_path / "b.zip", {"run.json": future}))
+    with pytest.raises(SpaceError, match="not an erasure"):
+        load_erasure(make_zip(tmp_path / "c.zip", {"run.json": '{"format": 1}'}))
