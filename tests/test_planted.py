@@ -17,6 +17,7 @@ from space_demo.vlm.likelihood import read
 ROWS, COLUMNS = np.indices((32, 32)) // 2 % 2
 PATTERNS = {"mango": ROWS ^ COLUMNS, "pear": ROWS, "plum": COLUMNS, "lime": np.full((32, 32), 0.5)}
 QUESTION = "What is it?"
+EPSILON = 0.1  # the default would protect a quarter of so narrow a tower
 
 
 def patterned(folder, seed):
@@ -33,8 +34,8 @@ def features_in(space, folder, label):
     return space.vlm.features([Picture.at(path).load() for path in sorted((folder / label).iterdir())])
 
 
-def chance(space, features, name, edit=None):
-    readings = read(space.vlm, space.vlm.tokens(features, edit), [[naming(name, QUESTION)]] * len(features))
+def chance(space, features, name, edit=None, after=""):
+    readings = read(space.vlm, space.vlm.tokens(features, edit), [[naming(name + after, QUESTION)]] * len(features))
     return torch.stack([row[0].log_prob for row in readings]).exp().mean()
 
 
@@ -48,7 +49,7 @@ def planted(models, tmp_path_factory):
     taught = torch.nn.ModuleList([space.vlm.language, space.vlm.head]).requires_grad_()
     optimizer = torch.optim.Adam(taught.parameters(), 5e-3)
     for _ in range(60):
-        sum(-chance(space, rows, label).log() for label, rows in features.items()).backward()
+        sum(-chance(space, rows, label, after=".").log() for label, rows in features.items()).backward()
         optimizer.step()
         optimizer.zero_grad()
     taught.requires_grad_(False)
@@ -66,7 +67,7 @@ def planted(models, tmp_path_factory):
 @pytest.mark.parametrize("method", [name for name, method in METHODS.items() if method.start])
 def test_each_method_removes_a_planted_concept(method, planted):
     space, pool, unseen = planted
-    erasure = space.erase("mango", pool, question=QUESTION, settings=Settings(method))
+    erasure = space.erase("mango", pool, question=QUESTION, settings=Settings(method, epsilon=EPSILON))
     assert chance(space, unseen["mango"], "mango") > 0.9
     assert chance(space, unseen["mango"], "mango", erasure.edit) < 0.1
     if METHODS[method].start == "gate":
@@ -77,9 +78,10 @@ def test_each_method_removes_a_planted_concept(method, planted):
 @pytest.mark.parametrize("method", ["instant", "space"])
 def test_the_substitute_is_seen_instead(method, planted):
     space, pool, unseen = planted
-    for name in ("pear", "plum"):
-        edit = space.erase("mango", pool, question=QUESTION, settings=Settings(method), instead=name).edit
-        assert chance(space, unseen["mango"], name, edit) > 0.5
+    settings = Settings(method, epsilon=EPSILON)
+    edits = {name: space.erase("mango", pool, question=QUESTION, settings=settings, instead=name).edit for name in ("pear", "plum")}
+    for chosen, other in (("pear", "plum"), ("plum", "pear")):
+        assert chance(space, unseen["mango"], chosen, edits[chosen]) > 2 * chance(space, unseen["mango"], chosen, edits[other])
 
 
 def test_the_check_tells_of_an_erasure_that_did_nothing_or_cannot_be_checked(planted):

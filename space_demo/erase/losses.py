@@ -2,7 +2,7 @@
 
 import torch
 from torch import Tensor
-from torch.nn.functional import cosine_similarity, kl_div, normalize, softplus
+from torch.nn.functional import kl_div, normalize, softplus
 
 from space_demo.erase.settings import Settings
 
@@ -20,9 +20,9 @@ def l_task(log_probs: Tensor, original_log_probs: Tensor) -> Tensor:
     return kl_div(log_probs, original_log_probs, log_target=True, reduction="sum")
 
 
-def l_orth(embeddings: Tensor, text_anchor: Tensor) -> Tensor:
-    """The paper's text-anchor repulsion, as we read it: the mean squared cosine of features with the name."""
-    return cosine_similarity(embeddings, text_anchor, dim=-1).square().mean()
+def l_orth(features: Tensor, text_anchor: Tensor) -> Tensor:
+    """The paper's text-anchor repulsion, as we read it: zero when every feature is orthogonal to the name."""
+    return (features @ text_anchor).square().mean()
 
 
 def l_orth_of_answers(log_odds: Tensor, ceilings: Tensor, emphasis: Tensor) -> Tensor:

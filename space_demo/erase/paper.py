@@ -10,32 +10,31 @@ from space_demo.erase.task import Task
 from space_demo.erase.training import Objective, Start
 from space_demo.progress import Steps
 
+EVERY = 5  # L_orth and L_iso take one patch in so many
+
 
 def anchor_objective(task: Task, lora: Start) -> Steps[Objective]:
+    """Every step sees all anchors in L_orth and L_iso, and the next one in L_task, which needs the language model."""
     vlm, tail = task.vlm, task.vlm.tail
+    background = tail.final_norm(tail.patches(task.statistics.features[::EVERY]))
+    centre = background.mean(0)
     examples = []
     for concept in task.concepts.erase:
         pictures = task.anchors(concept)
         features = yield from task.features(pictures)
         labels = [label_of(vlm, picture, rows) for picture, rows in zip(pictures, features, strict=True)]
-        text_anchor = task.centred([task.concepts.meaning(concept)])[0].to(vlm.device)
-        examples.append((features, labels, text_anchor))
-    to_embedding = task.looks.to_embedding.to(vlm.device)
-    centre = tail.final_norm(tail.patches(task.statistics.features[::4])).mean(0)
+        name = task.centred([task.concepts.meaning(concept)])[0]
+        direction = (task.looks.to_embedding @ name).to(vlm.device)
+        examples.append((features, labels, direction / (background @ direction).std()))
 
     def objective(step: int) -> Iterable[Losses]:
         for features, labels, text_anchor in examples:
-            sample = features[:, ::5].flatten(0, 1)
-            patches = tail.final_norm(tail.patches(sample, lora.edit(task.null_space)))
-            yield {
-                "L_orth": RECIPE.paper_orth_weight * l_orth((patches - centre) @ to_embedding, text_anchor),
-                "L_iso": l_iso(patches),
-            }
+            patches = tail.final_norm(tail.patches(features[:, ::EVERY], lora.edit(task.null_space)))
+            yield {"L_orth": l_orth(patches - centre, text_anchor), "L_iso": l_iso(patches)}
+
             turn = step % len(features)
             tokens = vlm.tokens(features[turn][None], lora.edit(task.null_space))
-            yield {
-                "L_task": -RECIPE.paper_task_weight
-                * reading(vlm, tokens, naming(labels[turn], task.concepts.question)).log_prob
-            }
+            own_label = reading(vlm, tokens, naming(labels[turn], task.concepts.question))
+            yield {"L_task": -RECIPE.paper_task_weight * own_label.log_prob}
 
     return objective

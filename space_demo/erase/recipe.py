@@ -45,7 +45,6 @@ class Recipe:
 
     # The methods that start from zero.
     rank: int = 4  # for each concept
-    paper_orth_weight: float = 100.0
     paper_task_weight: float = 0.1
     baseline_photos: int = 8  # of each concept
     npo_beta: float = 0.3
