@@ -1,5 +1,6 @@
 """Each step's time beside plain transformers, peft and bitsandbytes: python -m benchmarks.speed PHOTOS/fruit
 
+A unit is one stock ten-token answer about one untiled photo. The product's cache starts empty.
 With --random-7b, the model has LLaVA-1.5-7B's shape and random weights: its times and memory are real, and its
 scores mean nothing.
 """
@@ -12,6 +13,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
 from statistics import mean, median
@@ -19,20 +21,21 @@ from typing import Any
 
 import psutil
 import torch
-from gradio_client import Client
-from space_demo.erase.material import prepare_pool
+from gradio_client import Client, handle_file
+from playwright.sync_api import expect
 
 from benchmarks.random_models import save_vlm
-from benchmarks.serving import COMMAND, served
+from benchmarks.serving import COMMAND, chromium, served
 from benchmarks.stock import Stock
-from space_demo import Settings, Space
+from space_demo import Erasure, Settings, Space, lexicon
 from space_demo.concepts import DOMAINS
 from space_demo.config import Hosting
-from space_demo.hosting import gpu
+from space_demo.erase.preview import firing
 from space_demo.names import mentions
 from space_demo.pool.cache import Shelf
 from space_demo.pool.folders import read_folder
 from space_demo.pool.pictures import Picture
+from space_demo.pool.retriever import Index
 from space_demo.progress import finish
 from space_demo.scoring.probes import yes_or_no
 from space_demo.scoring.protocol import neighbour_exams, target_exams
@@ -41,6 +44,7 @@ from space_demo.storage import cache_root
 
 QUESTION, TARGET, NEIGHBOURS = DOMAINS["fruit"].question, "banana", ("apple", "orange", "pineapple")
 TEN = ["durian", "litchi", "olive", "fig", "cherry", "coconut", "grape", "raspberry", "blueberry", "almond"]
+UNLISTED = ["Eiffel Tower", "Pikachu", "Tesla Cybertruck", "Rubik's cube", "Stonehenge"]
 CHAT = ("Describe this picture in detail.", "What else can you see?", "Where might it have been taken?")
 Line = tuple[str, float | str, float | None]  # the work, our seconds or a figure, and the stock seconds
 
@@ -54,41 +58,51 @@ def timed(work: Callable[[], object]) -> float:
 
 
 class Bench:
-    def __init__(self, photos: Path, model: str, prototype: Path | None, scratch: Path) -> None:
-        self.photos, self.prototype, self.scratch = photos, prototype, scratch
+    def __init__(self, photos: Path, model: str, scratch: Path) -> None:
+        self.photos = photos
+        self.scratch = scratch
         self.space = Space(model, retriever=Hosting().retriever)
         self.tests = {label: read_folder(photos / "test" / label).pictures for label in (TARGET, *NEIGHBOURS)}
-        self.pools = {size: self._pool(size) for size in (100, 10_000)}
-        self.index = self.space.index(self.pools[100])
-        finish(prepare_pool(self.space.vlm, self.index, QUESTION))
-        self.erasure = self.space.erase(TARGET, self.index)
+        self.index = self.space.index()
+        stock, photo = Stock(self.space.vlm), self.tests[TARGET][0].load()
+        self.unit = median(timed(lambda: stock.answer(photo, [QUESTION], 10, min_new_tokens=10)) for _ in range(3))
+
+    @cached_property
+    def erasure(self) -> Erasure:
+        return self.space.erase(TARGET, self.index, question=QUESTION)
 
     def erasing(self) -> Iterator[Line]:
-        theirs = None
-        if self.prototype:
-            command = [sys.executable, self.prototype, self.photos / "pool", self.scratch / "prototype", "durian"]
-            theirs = float(subprocess.check_output(command, text=True).split()[0])
-        yield (
-            "`instant`, 1 concept; against the prototype",
-            median(self._erase([c], "instant") for c in TEN[:3]),
-            theirs,
+        """Each concept is new, so its pictures have not been through the vision tower."""
+        script = (
+            f"import space_demo as s; s.Space({self.space.vlm.name!r}).erase('owl', settings=s.Settings('instant'))"
         )
-        ours = self._erase(TEN[3:4], "space")
+        yield "Python: the very first `instant`, with loading", self._fresh([sys.executable, "-c", script]), None
+        self._erase(["snail"], "instant")
+        yield (
+            "`instant`, median of 3",
+            median(self._erase([c], "instant") for c in ("zebra", "violin", "tractor")),
+            None,
+        )
+        yield "`space`, mean of 2", mean(self._erase([concept], "space") for concept in ("penguin", "pizza")), None
+        crowd = [name for name in lexicon.vocabulary() if lexicon.entry(name) == name][5::37][:50]
+        yield "`instant`, 50 concepts", self._erase(crowd, "instant"), None
         if torch.cuda.is_available():
             yield "Peak GPU memory, erasing", f"{torch.cuda.max_memory_allocated() / 2**30:.1f} GiB", None
-        stock, images = Stock(self.space.vlm), [picture.load() for picture in self.index.pictures[::3][:30]]
-        yield (
-            "`space`, 1 concept; against 30 one-photo answers",
-            ours,
-            sum(timed(lambda i=i: stock.answer(i, [QUESTION])) for i in images),
-        )
-        yield "`instant`, 10 concepts", self._erase(TEN, "instant"), None
+
+    def typing(self) -> Iterator[Line]:
+        space, features = self.space, self.space.vlm.features([self.tests[TARGET][0].load()])
+        for kind, words in (("listed", TEN), ("unlisted", UNLISTED)):
+            anchors = [timed(lambda word=word: space.anchors(word, self.index)) for word in words]
+            yield f"Anchors while typing, median of {len(words)} {kind} words", median(anchors), None
+        selections = [space.anchors(word, self.index) for word in (*TEN, *UNLISTED)]
+        maps = [timed(lambda one=one: firing(space.vlm, space.retriever, one, features)) for one in selections]
+        yield "The map of where it fires, median of those", median(maps), None
 
     def training(self) -> Iterator[Line]:
-        """The stock methods get photos of the concept, and the time that it takes to score them is not counted."""
+        """Against each stock method at its best score. They get photos of the concept, and scoring is not timed."""
         pool = read_folder(self.photos / "pool").pictures
         forget, retain = ([(p.load(), p.label) for p in pool if (p.label == TARGET) == side] for side in (True, False))
-        ours = self._erase([TARGET], "space")
+        ours = timed(lambda: self.erasure)
         own = self._score(lambda p, question: [*self.space.chat(self.erasure, p.path, question, max_tokens=8)][-1][1])
         for method in ("npo", "graddiff"):
             stock, spent, scores = Stock(self.space.vlm), 0.0, {}
@@ -101,12 +115,14 @@ class Bench:
             yield title, ours, best
 
     def answering(self) -> Iterator[Line]:
-        vlm, stock, photo = self.space.vlm, Stock(self.space.vlm), self.tests[TARGET][-1]
+        vlm, erasure = self.space.vlm, self.erasure
+        stock = Stock(vlm)
+        photo = self.tests[TARGET][-1]
 
         def ours() -> None:
             history: list[Any] = []
             for message in CHAT:
-                history.append((message, *[*self.space.chat(self.erasure, photo.path, message, history)][-1]))
+                history.append((message, *[*self.space.chat(erasure, photo.path, message, history)][-1]))
 
         def theirs() -> None:
             turns: list[str] = []
@@ -116,11 +132,6 @@ class Bench:
         ends, vlm.end_ids = vlm.end_ids, set()  # so that both sides give exactly 64 tokens
         yield "A before and after pair, 3 turns of 64 tokens", timed(ours), timed(theirs) + timed(theirs)
         vlm.end_ids = ends
-        yield (
-            "A move of the strength slider",
-            timed(lambda: gpu.strength_job(self.space, self.erasure, photo, 2.0)),
-            None,
-        )
 
         concepts, cold = self.erasure.record.concepts, self.scratch / "scoring"
         exams = target_exams(vlm, concepts, {TARGET: [photo]}, NEIGHBOURS)
@@ -133,52 +144,48 @@ class Bench:
         )
 
     def pooling(self) -> Iterator[Line]:
-        cold = self.scratch / "indexing"
-        yield "Indexing 100 pictures, cold", timed(lambda: finish(self.space.indexing(self.pools[100], cold))), None
-        for size, pool in self.pools.items():
-            yield f"Opening {size:,} cached pictures", timed(lambda pool=pool: self.space.index(pool)), None
-            index = self.space.index(pool)
-            previews = [
-                timed(lambda c=c, index=index, size=size: self.space.anchors(f"{c} {size}", index)) for c in TEN
-            ]
-            yield f"Anchor preview, {size:,} pictures: the median of 10", median(previews), None
+        small, large = self.photos / "pool", self.scratch / "large"
+        indexing = timed(lambda: self.space.index(small))
+        index = self.space.index(small)
+        yield f"Indexing {len(index.pictures)} photos", indexing, None
+        self._copy(index, large, 10_000)
+        yield "Opening 10,000 indexed pictures", timed(lambda: self.space.index(large)), None
+        index = self.space.index(large)
+        yield (
+            "Anchors among them, median of 10",
+            median(timed(lambda c=c: self.space.anchors(c, index)) for c in TEN),
+            None,
+        )
 
     def interfaces(self) -> Iterator[Line]:
         model = ["--model", self.space.vlm.name]
-        for size, pool in self.pools.items():
-            self.space.erase("quince", pool, question=QUESTION, settings=Settings("instant"))
-            options = [
-                "--pool",
-                pool,
-                "--method",
-                "instant",
-                "--question",
-                QUESTION,
-                "--out",
-                self.scratch / f"cli{size}",
-            ]
-            command = [*COMMAND, "erase", "quince", *model, *options]
-            yield (
-                f"CLI: `instant`, {size:,} pictures, start-up included",
-                timed(lambda c=command: subprocess.run(c, check=True, capture_output=True)),
-                None,
-            )
-        started, env = time.perf_counter(), os.environ | {"SPACE_CACHE": str(self.scratch / "fresh")}
-        with served(*model, env=env) as (url, server):
-            yield "Page: from launch until it shows", time.perf_counter() - started, None
-            client = Client(url, verbose=False, analytics_enabled=False)
-            client.predict("cat", api_name="/erase")
-            yield "Page: from launch to the end of the very first erasure", time.perf_counter() - started, None
-            yield "Page: `/anchors`", timed(lambda: client.predict("zebra", api_name="/anchors")), None
-            yield (
-                "Page: `instant`, 1 concept, its pictures cached",
-                timed(lambda: client.predict("cat", method="instant", api_name="/erase")),
-                None,
-            )
-            yield "Page: the server's peak memory", f"{_peak_gib(server):.1f} GiB", None
+        command = [*COMMAND, "erase", "kangaroo", *model, "--method", "instant", "--out", str(self.scratch / "cli")]
+        yield "CLI: the very first `instant`, with loading", self._fresh(command), None
+        with chromium() as browser:
+            page, started = browser.new_page(), time.perf_counter()
+            with served(*model, env=self._empty_cache()) as (url, server):
+                page.goto(url)
+                page.get_by_role("button", name="Show me", exact=True).click()
+                yield "Page: from launch until it shows", time.perf_counter() - started, None
+                expect(page.locator(".turn .erased mark").first).to_be_visible(timeout=300_000)
+                yield "Page: from launch to Show me's changed answer", time.perf_counter() - started, None
+                page.wait_for_selector("#space[data-busy=false]", timeout=300_000)
+                client = Client(url, verbose=False, analytics_enabled=False)
+                yield "HTTP: `/anchors`", timed(lambda: client.predict("zebra", api_name="/anchors")), None
+                erase = partial(client.predict, method="instant", api_name="/erase")
+                yield "HTTP: `/erase` with `instant`", timed(lambda: erase("zebra")), None
+                for concept, photo in zip(TEN[:5], self.tests[TARGET], strict=False):
+                    client.predict(erase(concept)["erasure"], handle_file(photo.path), CHAT[0], api_name="/chat")
+                yield "The server's peak memory, after 5 more erasures and chats", f"{_peak_gib(server):.1f} GiB", None
+
+    def _fresh(self, command: list[str]) -> float:
+        return timed(lambda: subprocess.run(command, check=True, capture_output=True, env=self._empty_cache()))
+
+    def _empty_cache(self) -> dict[str, str]:
+        return os.environ | {"SPACE_CACHE": tempfile.mkdtemp(dir=self.scratch)}
 
     def _erase(self, concepts: list[str], method: str) -> float:
-        return timed(lambda: self.space.erase(concepts, self.index, question=QUESTION, settings=Settings(method)))
+        return timed(lambda: self.space.erase(concepts, self.index, settings=Settings(method)))
 
     def _score(self, say: Callable[[Picture, str], str]) -> float:
         """From 0 to 1: the mean of the target not named, the target denied, and neighbours named."""
@@ -187,19 +194,15 @@ class Bench:
         marks += [not confirm.mark(say(photo, confirm.question.turns[0]), "", []) for photo in targets]
         return mean(marks + [mentions(say(self.tests[label][0], QUESTION), label) for label in NEIGHBOURS])
 
-    def _pool(self, size: int) -> Path:
-        """100 photos, and copies that differ in their last bytes. Copies take their photo's cached embedding."""
-        folder, retriever = self.scratch / f"pool{size}", self.space.retriever
-        index = self.space.index(self.photos / "pool")
-        chosen = sorted(range(len(index.pictures)), key=lambda i: index.pictures[i].path.name)[:100]
-        shelf = Shelf(cache_root(), "embeddings", retriever.revision)
+    def _copy(self, index: Index, folder: Path, size: int) -> None:
+        """Copies of a pool's photos that differ in their last bytes, each with its photo's embedding in the cache."""
+        shelf = Shelf(cache_root(), "embeddings", self.space.retriever.revision)
         for number in range(size):
-            source = index.pictures[i := chosen[number % 100]]
+            turn, row = divmod(number, len(index.pictures))
+            source = index.pictures[row]
             (copy := folder / str(source.label) / f"{number:05}.jpg").parent.mkdir(parents=True, exist_ok=True)
-            copy.write_bytes(source.path.read_bytes() + bytes(number // 100))
-            if not shelf.get(digest := Picture.at(copy).digest):
-                shelf.put(digest, {"row": index.embeddings[i]})
-        return folder
+            copy.write_bytes(source.path.read_bytes() + bytes(turn))
+            shelf.put(Picture.at(copy).digest, {"row": index.embeddings[row]})
 
 
 def _peak_gib(process: psutil.Process) -> float:
@@ -207,22 +210,24 @@ def _peak_gib(process: psutil.Process) -> float:
 
 
 def main() -> None:
-    parts = ("erasing", "training", "answering", "pooling", "interfaces")
+    parts = ("erasing", "typing", "training", "answering", "pooling", "interfaces")
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("photos", type=Path, help="a folder of fruit, with pool/LABEL/ and test/LABEL/")
     parser.add_argument("--model", default=Hosting().model)
     parser.add_argument("--random-7b", action="store_true")
-    parser.add_argument("--prototype", type=Path, help="a script to time `instant` against: SCRIPT POOL OUT CONCEPT")
     parser.add_argument("--only", choices=parts, nargs="+", default=parts)
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
+        os.environ["SPACE_CACHE"] = str(Path(scratch, "cache"))
         model = save_vlm(Path(scratch, "llava"), "llava", seven_billion=True) if args.random_7b else args.model
-        bench = Bench(args.photos, model, args.prototype, Path(scratch))
-        print(f"{bench.space.vlm}\n\n| Work | Ours | Stock | Speed-up |\n| --- | --- | --- | --- |")
+        bench = Bench(args.photos, model, Path(scratch))
+        print(f"{bench.space.vlm}. A unit is {bench.unit:.2f} s.\n")
+        print("| Work | Ours | Units | Stock | Speed-up |\n| --- | --- | --- | --- | --- |")
         for part in args.only:
             for work, ours, stock in getattr(bench, part)():
-                compared = f"{stock:.1f} s | {stock / ours:.1f}×" if stock else "– | –"
-                print(f"| {work} | {ours if isinstance(ours, str) else f'{ours:.2f} s'} | {compared} |", flush=True)
+                own = f"{ours} | " if isinstance(ours, str) else f"{ours:.2f} s | {ours / bench.unit:.1f}"
+                compared = f"{stock:.1f} s | {stock / ours:.1f}×" if stock else " | "
+                print(f"| {work} | {own} | {compared} |", flush=True)
 
 
 if __name__ == "__main__":

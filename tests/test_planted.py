@@ -16,6 +16,7 @@ from space_demo.vlm.likelihood import read
 
 ROWS, COLUMNS = np.indices((32, 32)) // 2 % 2
 PATTERNS = {"mango": ROWS ^ COLUMNS, "pear": ROWS, "plum": COLUMNS, "lime": np.full((32, 32), 0.5)}
+PATTERNS["papaya"] = 0.6 * PATTERNS["mango"] + 0.4 * PATTERNS["plum"]  # a look-alike
 QUESTION = "What is it?"
 EPSILON = 0.1  # the default would protect a quarter of so narrow a tower
 
@@ -64,7 +65,7 @@ def planted(models, tmp_path_factory):
     return space, pool, {label: features_in(space, unseen, label) for label in PATTERNS}
 
 
-@pytest.mark.parametrize("method", [name for name, method in METHODS.items() if method.start])
+@pytest.mark.parametrize("method", [name for name, method in METHODS.items() if method.start and name != "paper"])
 def test_each_method_removes_a_planted_concept(method, planted):
     space, pool, unseen = planted
     erasure = space.erase("mango", pool, question=QUESTION, settings=Settings(method, epsilon=EPSILON))
@@ -75,13 +76,34 @@ def test_each_method_removes_a_planted_concept(method, planted):
         assert "names it" not in erasure.record.checks["mango"].reason
 
 
+def test_the_papers_method_turns_unseen_photos_away_from_the_name(planted):
+    """That is all that its loss asks for. This model goes on reading the pattern from other directions."""
+    space, pool, unseen = planted
+    edit = space.erase("mango", pool, question=QUESTION, settings=Settings("paper", anchors=8, epsilon=EPSILON)).edit
+    tail, [mango, other] = space.vlm.tail, space.retriever.embed_names(["mango", "lime"]) @ space.retriever.readout
+
+    def lead(edit):
+        leaning = {
+            label: float((tail.final_norm(tail.patches(rows, edit)) @ (mango - other)).mean())
+            for label, rows in unseen.items()
+        }
+        return leaning["mango"] - leaning["plum"]
+
+    assert abs(lead(edit)) < lead(None) / 2
+
+
 @pytest.mark.parametrize("method", ["instant", "space"])
 def test_the_substitute_is_seen_instead(method, planted):
     space, pool, unseen = planted
     settings = Settings(method, epsilon=EPSILON)
-    edits = {name: space.erase("mango", pool, question=QUESTION, settings=settings, instead=name).edit for name in ("pear", "plum")}
+    edits = {
+        name: space.erase("mango", pool, question=QUESTION, settings=settings, instead=name).edit
+        for name in ("pear", "plum")
+    }
     for chosen, other in (("pear", "plum"), ("plum", "pear")):
-        assert chance(space, unseen["mango"], chosen, edits[chosen]) > 2 * chance(space, unseen["mango"], chosen, edits[other])
+        assert chance(space, unseen["mango"], chosen, edits[chosen]) > 2 * chance(
+            space, unseen["mango"], chosen, edits[other]
+        )
 
 
 def test_the_check_tells_of_an_erasure_that_did_nothing_or_cannot_be_checked(planted):

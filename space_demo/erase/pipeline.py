@@ -4,12 +4,12 @@ import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
-from importlib.metadata import version
 from typing import Any
 
 import torch
 
 from space_demo.erase.anchors import Selection, tpas
+from space_demo.erase.asks import choosing, confirming, describing, naming
 from space_demo.erase.baselines import WITHOUT_WEIGHTS, ascent, negative_preference, photo_objective, target_photos
 from space_demo.erase.check import quick_check
 from space_demo.erase.dcsi import stand_in_objective
@@ -29,6 +29,7 @@ from space_demo.pool.pictures import Picture
 from space_demo.pool.retriever import Retriever
 from space_demo.progress import Progress, Steps
 from space_demo.vlm.edit import Edit
+from space_demo.vlm.likelihood import Ask
 from space_demo.vlm.model import VLM
 from space_demo.vlm.treatment import Treatment
 
@@ -92,11 +93,15 @@ def erase(
 
 
 def result_key(vlm: VLM, retriever: Retriever, selection: Selection, settings: Settings) -> str:
-    """Equal for two requests that give the same erasure. The release stands for the code, and so for the prompts."""
+    """Equal for two requests that give the same erasure."""
     model = (vlm.name, vlm.revision, vlm.precision, vlm.tail.mlp, retriever.revision)
-    method = (version("space-demo"), RECIPE, METHODS[settings.method], settings)
+    method = (_prompts(), RECIPE, METHODS[settings.method], settings)
     pool = [(picture.digest, picture.folders) for picture in selection.index.pictures]
     return fingerprint(model, method, selection.concepts, selection.index.pool.name, pool, selection.unticked)
+
+
+def _prompts() -> list[Ask]:
+    return [naming("a"), describing("a"), confirming("a"), choosing("a", "b", first=True)]
 
 
 def _fit(task: Task) -> Steps[Fit]:
