@@ -16,6 +16,7 @@ from benchmarks.stand_ins import free_port, make_pool
 from space_demo import Settings, Space, load_erasure
 from space_demo.assets import asset
 from space_demo.hosting import gpu, jobs
+from space_demo.hosting.state import STRENGTHS
 from space_demo.pool.starter import example_photos
 from space_demo.progress import Progress
 from space_demo.ui.drawing import differences
@@ -169,7 +170,7 @@ def test_chat_strength_and_chips(page, hold):
     expect(page.locator(".asked").first).to_have_text("<b>What</b> is this?")
     expect(page.locator(".turn")).to_have_count(2)
 
-    slide(page, "Strength", 3)
+    slide(page, "Strength", STRENGTHS.index(3))
     expect(side(page, "erased").locator("mark").first).to_be_visible()
     slide(page, "Strength", 0)
     expect(side(page, "erased").locator(".said")).to_have_text(side(page, "original").locator(".said").text_content())
@@ -412,7 +413,7 @@ def test_a_random_walk_never_shows_a_result_under_the_wrong_erasure_or_photo(pag
         settle(page)
         if not (run := page.locator(".turn").first.get_attribute("data-run")):
             continue
-        slide(page, "Strength", 3)
+        slide(page, "Strength", STRENGTHS.index(3))
         erasure = visitor_of(page, server)[run].erasure
         chips = page.locator(".chip [aria-checked=true]").all_inner_texts()
         assert list(erasure.record.concepts.erase) == [chip.strip() for chip in chips]

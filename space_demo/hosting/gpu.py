@@ -24,8 +24,8 @@ from space_demo.scoring.report import Report
 from space_demo.scoring.trials import Trial
 from space_demo.vlm.chat import Turn
 from space_demo.vlm.decoding import Answer, Question, answer
+from space_demo.vlm.edit import Edit
 from space_demo.vlm.hardware import within_memory
-from space_demo.vlm.model import Edit
 from space_demo.vlm.treatment import ORIGINAL
 
 # Seconds asked of ZeroGPU. An anonymous visitor has 120 a day, and 1.5 times a request must be left.

@@ -9,6 +9,9 @@ from space_demo.hosting.orders import Order
 from space_demo.pool.pictures import Picture
 from space_demo.scoring.probes import SHORT
 
+# The stops of the slider. A gate's write is so large that it has replaced a patch long before full strength.
+STRENGTHS = (0.0, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0, 2.0, 3.0)
+
 
 @dataclass(frozen=True)
 class Testing:

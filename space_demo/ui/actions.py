@@ -17,6 +17,7 @@ from space_demo.errors import SpaceError
 from space_demo.hosting.desk import Desk
 from space_demo.hosting.jobs import Work
 from space_demo.hosting.orders import Order
+from space_demo.hosting.state import STRENGTHS
 from space_demo.hosting.visitors import store
 from space_demo.limits import LIMITS
 from space_demo.pool.starter import example_photos
@@ -248,8 +249,8 @@ def ask_afresh(desk: Desk, value: Annotated[str, Field(max_length=LIMITS.message
 
 
 @action
-def strength(desk: Desk, value: Annotated[float, Field(ge=0, le=3)]) -> None:
-    desk.update(strength=value)
+def strength(desk: Desk, value: Annotated[int, Field(ge=0, lt=len(STRENGTHS))]) -> None:
+    desk.update(strength=STRENGTHS[value])
 
 
 # Panels and lessons

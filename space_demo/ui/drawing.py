@@ -46,6 +46,11 @@ def differences(text: str, other: str) -> list[tuple[str, bool]]:
     return [(piece, place % 2 == 1 and place // 2 not in shared) for place, piece in enumerate(pieces) if piece]
 
 
+def rounded(value: float) -> str:
+    """To three figures, written out in full."""
+    return f"{float(f'{value:.3g}'):,.12g}"
+
+
 def sparkline(values: Sequence[float], log: bool = False) -> str:
     """The points of a line that fills a box of 100 by 100."""
     heights = [math.log(max(value, 1e-12)) for value in values] if log else list(values)

@@ -58,9 +58,8 @@ def bound_and_measured(spectra: Spectra, cut: Cut) -> go.Figure:
         values = [getattr(c, field) for c in spectra.cuts]
         traces.append(go.Scatter(x=protected, y=values, name=name, line=line, mode="lines+markers", marker_size=sizes))
     title = "Change on retained pictures (Theorem A.1)"
-    return figure(
-        title, "Protected directions", "E‖Δy‖²", traces, yaxis_type="log", yaxis_dtick=1, xaxis_type="category"
-    )
+    plot = figure(title, "Protected directions", "E‖Δy‖²", traces, xaxis_type="category")
+    return plot.update_yaxes(type="log", dtick=1, exponentformat="power")
 
 
 def feature_spectra(spectra: Mapping[str, list[float]]) -> go.Figure:

@@ -13,6 +13,7 @@ from space_demo.erase.settings import METHODS, Settings
 from space_demo.errors import SpaceError
 from space_demo.hosting.desk import Desk
 from space_demo.hosting.offers import title_of
+from space_demo.hosting.state import STRENGTHS
 from space_demo.limits import LIMITS
 from space_demo.names import mentions
 from space_demo.pool.pictures import SUFFIXES
@@ -44,6 +45,7 @@ _templates.filters |= {
     "photo_uri": drawing.photo_uri,
     "differences": drawing.differences,
     "sparkline": drawing.sparkline,
+    "rounded": drawing.rounded,
     "equation": _equation,
     "title_of": title_of,
     "changed_settings": panels.changed_settings,
@@ -58,6 +60,7 @@ _templates.globals |= {
     "PANELS": panels.PANELS,
     "SETTINGS": fields(Settings),
     "SHORT": SHORT,
+    "STRENGTHS": STRENGTHS,
     "SUFFIXES": sorted(SUFFIXES),
     "VARIANTS": panels.VARIANTS,
     "example_photos": example_photos,
