@@ -186,7 +186,7 @@ page.addEventListener("click", async (event) => {
 page.addEventListener("input", ({ target }) => {
   if (target === box) soon(box, () => act("preview", { value: box.value }));
   if (target.dataset.act) edited = target;
-  if (target.type === "range") soon(target, () => actOn(target));
+  if (target.type === "range" && !view.metered) soon(target, () => actOn(target));
 });
 
 page.addEventListener("focusout", () => !unsent && !timers.size && (edited = null));
@@ -195,7 +195,9 @@ page.addEventListener("change", ({ target }) => {
   if (target.type === "file") {
     if (target.files.length) send(target.id.replaceAll("-", "_"), target.files[0]);
     target.value = "";
-  } else if (target.dataset.act && target.type !== "range") actOn(target);
+  } else if (target.type === "range") {
+    if (view.metered) soon(target, () => actOn(target)); // on release only, since each stop would spend GPU quota
+  } else if (target.dataset.act) actOn(target);
 });
 
 // A box is emptied at once, so that typing can go on, and gets its text back if the server refuses it.

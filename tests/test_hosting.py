@@ -175,9 +175,12 @@ def test_the_hosts_paths_are_checked_at_the_start_and_never_shown(server, hostin
         finish(studio.test_photos(studio.visitors.new(), "class/photos"))
 
 
-def test_a_login_guards_the_api(hosting):
+def test_a_login_guards_the_api(hosting, monkeypatch):
+    monkeypatch.setenv("SPACE_HOST", "a-space.example")
     with serving(hosting.model_copy(update={"login": "class:secret"})) as (_, url):
-        assert httpx.get(f"{url}config").status_code == 401
+        refusal = httpx.get(f"{url}config")
+        assert refusal.status_code == 401
+        assert 'href="https://a-space.example"' in refusal.json()["detail"]["auth_message"]
         for route in ("act", "look", "download"):
             assert httpx.post(f"{url}page/{route}", json={}).status_code == 401
         assert Client(url, auth=("class", "secret"), verbose=False).predict("pear", api_name="/anchors")["anchors"]

@@ -441,7 +441,7 @@ def test_a_visitor_whose_folder_has_expired_is_told(page, server):
     in_sight(page.get_by_role("alert").filter(has_text="You were away"))
 
 
-def test_on_zerogpu_a_job_carries_its_visitors_request(page, server, monkeypatch):
+def test_on_zerogpu_a_job_carries_its_visitors_request_and_a_slider_acts_on_release(page, server, monkeypatch):
     callers, chat_job = [], gpu.chat_job
 
     def noting(*args):
@@ -456,6 +456,15 @@ def test_on_zerogpu_a_job_carries_its_visitors_request(page, server, monkeypatch
     enter(page, "Message", "Hello")
     settle(page)
     assert "Chrome" in callers[-1].headers["user-agent"]
+
+    button(page, "Learn").click()
+    button(page, "5. Scores").click()
+    slider = page.get_by_role("slider", name="Tokens allowed")
+    slider.evaluate("slider => { slider.value = 3; slider.dispatchEvent(new Event('input', {bubbles: true})) }")
+    settle(page)
+    expect(page.locator("#learn output")).not_to_have_text("3")
+    slider.dispatch_event("change")
+    expect(page.locator("#learn output")).to_have_text("3")
 
 
 def test_erasures_outlast_a_restart_of_the_server(browser, models, pool, tmp_path):

@@ -1,10 +1,12 @@
 """The server. Gradio gives it the login, uploads, themes and the HTTP API, and one gr.HTML holds the whole page."""
 
+import os
 from contextvars import copy_context
 from typing import Any
 
 import gradio as gr
 from gradio import processing_utils
+from markupsafe import Markup
 
 from space_demo.assets import ASSETS
 from space_demo.errors import SpaceError
@@ -51,6 +53,7 @@ def launch(studio: Studio, **options: Any) -> gr.Blocks:
     blocks.launch(
         theme=THEME,
         auth=(user, password) if user else None,
+        auth_message=_login_advice(),
         app_kwargs={"routes": page_routes(desks).routes},
         max_file_size=LIMITS.upload_megabytes * 10**6,
         max_threads=THREADS,
@@ -61,6 +64,14 @@ def launch(studio: Studio, **options: Any) -> gr.Blocks:
         **options,
     )
     return blocks
+
+
+def _login_advice() -> str | None:
+    """A Space is shown in a frame, where Safari refuses the login's cookie. SPACE_HOST is its own address."""
+    if not (host := os.environ.get("SPACE_HOST", "").partition(",")[0]):
+        return None
+    link = Markup('If the login does not hold, <a href="https://{}" target="_blank">open this in its own tab</a>.')
+    return str(link.format(host))
 
 
 async def _refuse_url(*_: Any, **__: Any) -> str:
