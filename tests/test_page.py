@@ -208,7 +208,7 @@ def test_kinds_warnings_and_domains(page):
     button(page, "Use “dog”").click()
     expect(page.get_by_label("Concept to erase")).to_have_value("dog")
     settle(page)
-    page.get_by_role("button", name="kinds of dog").click()
+    page.get_by_role("button", name="of its kinds").click()
     page.get_by_label("beagle", exact=True).uncheck()
     page.keyboard.press("Escape")
     in_sight(button(page, "keeps beagle"))
