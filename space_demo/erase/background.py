@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import isqrt
+from math import ceil, isqrt
 from pathlib import Path
 
 import torch
@@ -39,7 +39,7 @@ def background_of(vlm: VLM, retriever: Retriever) -> Steps[Background]:
     shelf = Shelf(cache_root(), "background", vlm.revision, vlm.tail.mlp, direct or retriever.revision)
     if direct and shipped_file(vlm).exists():
         return unpack(load(shipped_file(vlm).read_bytes()))
-    key = fingerprint(RECIPE.background_patches, RECIPE.drawings_for_siglip)
+    key = fingerprint(RECIPE.background_patches, RECIPE.drawings_for_siglip, RECIPE.drawings_for_other_towers)
     return unpack(shelf.get(key) or shelf.put(key, pack((yield from sample(vlm, retriever)))))
 
 
@@ -69,8 +69,8 @@ def sample(vlm: VLM, retriever: Retriever) -> Steps[Background]:
 def background_pictures(direct: bool) -> list[Picture]:
     photos = starter_photos()
     drawings = [picture for picture in starter_pool().pictures if picture not in photos]
-    stride = -(-len(drawings) // RECIPE.drawings_for_siglip) if direct else 1
-    return photos + drawings[::stride]
+    wanted = RECIPE.drawings_for_siglip if direct else RECIPE.drawings_for_other_towers
+    return photos + drawings[:: ceil(len(drawings) / wanted)]
 
 
 def retriever_grid(retriever: Retriever, picture: Picture, side: int) -> Tensor:

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 class Recipe:
     # The background: a sample of patches from the starter pool.
     background_patches: int = 6272
-    drawings_for_siglip: int = 32  # a tower that the retriever cannot read directly needs all of them
+    drawings_for_siglip: int = 32
+    drawings_for_other_towers: int = 156  # which the retriever cannot read directly
 
     # From a name to a direction. Each ridge is a share of the mean variance: (in the tower, in the retriever).
     key_ridges: tuple[float, float] = (1.0, 3.0)  # a detector does best with directions that vary a lot
