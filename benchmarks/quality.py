@@ -58,7 +58,7 @@ def rows() -> dict[str, Row]:
         "50 concepts, instant": Row(Cases.crowd, instant),
         "checks/space": few,
         "checks/space at 4 bits": replace(few, quantize="4bit"),
-        "checks/space in stock peft, tiled": Row(part=slice(1, None, 6), measures=("short", "neighbours"), tiled=True),
+        "checks/space in stock peft, tiled": Row(part=slice(1, None, 12), measures=BRIEF[::2], tiled=True),
         "checks/instant": replace(few, settings=instant),
         "checks/instant in float16": replace(few, settings=instant, dtype="float16"),
         "checks/instant, as for another tower": replace(few, settings=instant, regress=True),

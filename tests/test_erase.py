@@ -102,8 +102,10 @@ def test_the_preview_marks_the_patches_that_the_saved_adapter_fires_on(space, po
     torch.testing.assert_close(marked, excess.clamp(0, 1), atol=0.01, rtol=0)
 
 
-def test_at_strength_zero_an_edit_does_nothing(space, erasure, photo):
-    features = space.vlm.features([Picture.at(photo).load()])
+def test_an_edit_acts_in_proportion_to_its_strength(space, erasure, photos):
+    features = space.vlm.features([Picture.at(path).load() for path in sorted(photos.glob("*/0.png"))])
+    none, tenth, whole = (space.vlm.tail.patches(features, erasure.edit.scaled(s)) for s in (0, 0.1, 1))
+    assert (10 * (tenth - none) - (whole - none)).norm() < 0.05 * (whole - none).norm()
     assert space.vlm.tokens(features, erasure.edit.scaled(0)).equal(space.vlm.tokens(features))
     assert not space.vlm.tokens(features, erasure.edit).equal(space.vlm.tokens(features))
 

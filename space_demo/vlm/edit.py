@@ -43,9 +43,10 @@ class Edit:
     layers: dict[str, Lora]
 
     def scaled(self, strength: float) -> "Edit":
-        """The layers act one after another, so their factors multiply up to `strength`."""
-        factor = strength ** (1 / len(self.layers))
-        return Edit({path: lora.scaled(factor) for path, lora in self.layers.items()})
+        """The layers act one after another, so scaling the first scales the whole. At 0 nothing is left of any."""
+        first = min(self.layers)
+        scaled = [path for path in self.layers if path == first or not strength]
+        return Edit(self.layers | {path: self.layers[path].scaled(strength) for path in scaled})
 
     def detached(self) -> "Edit":
         return Edit({path: lora.detached() for path, lora in self.layers.items()})
