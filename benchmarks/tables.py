@@ -50,7 +50,7 @@ def markdown(header: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
 def by_measure(rows: Rows) -> str:
     """A column for each row of the benchmark."""
     lines = [[title, *(cell(results, measure) for results in rows.values())] for measure, title in TITLES.items()]
-    return markdown(["Measure", *rows], [line for line in lines if set(line[1:]) != {"–"}])
+    return markdown(["Measure", *rows], [line for line in lines if set(line[1:]) - {"–"}])
 
 
 def by_row(rows: Rows) -> str:
