@@ -5,6 +5,7 @@ import random
 import re
 import shutil
 import threading
+from dataclasses import replace
 
 import pytest
 from gradio.context import LocalContext
@@ -15,6 +16,7 @@ from benchmarks.serving import served
 from benchmarks.stand_ins import free_port, make_pool
 from space_demo import Settings, Space, load_erasure
 from space_demo.assets import asset
+from space_demo.erase.recipe import RECIPE
 from space_demo.hosting import gpu, jobs
 from space_demo.hosting.state import STRENGTHS
 from space_demo.pool.starter import example_photos
@@ -159,7 +161,9 @@ def test_the_whole_show_on_the_first_screen(page, server, hold, tmp_path):
     expect(side(page, "erased")).to_contain_text("Without mango")
 
 
-def test_chat_strength_and_chips(page, hold):
+def test_chat_strength_and_chips(page, hold, monkeypatch):
+    for module in ("gate", "pipeline"):  # a gate that fires everywhere changes even a random model's answer
+        monkeypatch.setattr(f"space_demo.erase.{module}.RECIPE", replace(RECIPE, threshold=-2.0))
     erase(page, "kiwi")
     answering = hold(gpu, "chat_job")
     enter(page, "Message", "<b>What</b> is this?")
