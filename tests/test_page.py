@@ -454,11 +454,13 @@ def test_on_zerogpu_a_job_carries_its_visitors_request_and_a_slider_acts_on_rele
 
     monkeypatch.setattr(gpu, "chat_job", noting)
     monkeypatch.setattr(server[0], "metered", True)
-    with page.expect_response("**/queue/data*") as vouched:
+    with page.expect_response("**/queue/data*"):
         page.reload()
-    vouched.value.finished()
-    enter(page, "Message", "Hello")
-    settle(page)
+    for attempt in range(10):  # nothing on the page marks the moment when Gradio has handled its event
+        enter(page, "Message", f"Hello {attempt}")
+        settle(page)
+        if callers[-1]:
+            break
     assert "Chrome" in callers[-1].headers["user-agent"]
 
     button(page, "Learn").click()
