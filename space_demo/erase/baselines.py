@@ -68,7 +68,7 @@ def photo_objective(
     def edited(features: Tensor) -> Tensor:
         return vlm.tokens(features[None], lora.edit(task.null_space))
 
-    def objective(step: int) -> Iterable[Losses]:
+    def losses(step: int) -> Iterable[Losses]:
         for group in photos:
             features, ask, original = group[step % len(group)]
             yield {"forget": forget(reading(vlm, edited(features), ask).log_prob, original)}
@@ -76,4 +76,4 @@ def photo_objective(
             features, own_answer = held[step % len(held)]
             yield {"L_task": RECIPE.anchor_weight * own_answer.loss(edited(features))}
 
-    return objective
+    return Objective(losses)

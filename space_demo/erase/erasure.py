@@ -54,6 +54,7 @@ class Record:
     seconds: float
     recipe: dict[str, Any] = field(default_factory=dict)
     checks: dict[str, Check] = field(default_factory=dict)
+    turning: list[list[float]] = field(default_factory=list)  # `paper` alone: each anchor along the name, by step
 
     def is_for(self, vlm: VLM | Checkpoint) -> bool:
         """A folder's name says nothing about its weights, so a model from a folder is known by its revision."""

@@ -27,7 +27,7 @@ def anchor_objective(task: Task, lora: Start) -> Steps[Objective]:
         direction = (task.looks.to_embedding @ name).to(vlm.device)
         examples.append((features, labels, direction / (background @ direction).std()))
 
-    def objective(step: int) -> Iterable[Losses]:
+    def losses(step: int) -> Iterable[Losses]:
         for features, labels, text_anchor in examples:
             patches = tail.final_norm(tail.patches(features[:, ::EVERY], lora.edit(task.null_space)))
             yield {"L_orth": l_orth(patches - centre, text_anchor), "L_iso": l_iso(patches)}
@@ -37,4 +37,9 @@ def anchor_objective(task: Task, lora: Start) -> Steps[Objective]:
             own_label = reading(vlm, tokens, naming(labels[turn], task.concepts.question))
             yield {"L_task": -RECIPE.paper_task_weight * own_label.log_prob}
 
-    return objective
+    def leanings() -> list[float]:
+        features, _, text_anchor = examples[0]
+        patches = tail.final_norm(tail.patches(features[:, ::EVERY], lora.edit(task.null_space).detached()))
+        return [float(l_orth(anchor - centre, text_anchor).sqrt()) for anchor in patches]
+
+    return Objective(losses, leanings)

@@ -21,7 +21,7 @@ from space_demo.erase.recipe import RECIPE
 from space_demo.erase.settings import METHODS, Settings
 from space_demo.erase.spectra import Spectra, measure
 from space_demo.erase.task import Task
-from space_demo.erase.training import DIVERGED, History, Objective, Start, train
+from space_demo.erase.training import DIVERGED, Objective, Start, Trace, train
 from space_demo.erase.zero import ZeroLora
 from space_demo.errors import SpaceError
 from space_demo.pool.cache import fingerprint
@@ -51,7 +51,7 @@ CHOOSING = ("anchors", "retained", "random_anchors")  # the settings that decide
 @dataclass(frozen=True)
 class Fit:
     treatment: Treatment
-    losses: History = field(default_factory=list)
+    trace: Trace = field(default_factory=Trace)
     spectra: Spectra | None = None
 
 
@@ -83,7 +83,8 @@ def erase(
         pictures=[_source(picture, selection) for picture in read],
         left_out={concept: len(pictures) for concept, pictures in selection.left_out.items()},
         unticked=selection.unticked,
-        losses=fit.losses,
+        losses=fit.trace.losses,
+        turning=fit.trace.turning,
         spectra=fit.spectra,
         seconds=time.monotonic() - started,
         recipe={name: list(value) if isinstance(value, tuple) else value for name, value in asdict(RECIPE).items()},
@@ -109,22 +110,22 @@ def _fit(task: Task) -> Steps[Fit]:
     method = METHODS[settings.method]
     yield Progress("Building the update")
     start = STARTS[method.start](task)
-    losses: History = []
+    trace = Trace()
     if method.objective:
         objective = yield from OBJECTIVES[method.objective](task, start)
         steps, rate = settings.schedule
-        losses = yield from train(start.parameters(rate), objective, steps, settings)
+        trace = yield from train(start.parameters(rate), objective, steps, settings)
 
     def edit_within(null_space: NullSpace) -> Edit:
         return start.edit(null_space).scaled(settings.strength).detached()
 
-    yield Progress("Measuring the update", losses=losses)
+    yield Progress("Measuring the update", losses=trace.losses)
     edit = edit_within(task.null_space)
     anchors = (yield from task.features(task.anchors(task.concepts.erase[0]))) if method.objective else None
     if anchors is not None:
         _check_sane(task.vlm, edit, anchors)
     spectra = measure(task, edit_within, anchors) if method.projector else None
-    return Fit(Treatment(edit), losses, spectra)
+    return Fit(Treatment(edit), trace, spectra)
 
 
 def _reconciled(retriever: Retriever, selection: Selection, settings: Settings) -> tuple[Selection, Settings]:

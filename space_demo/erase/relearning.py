@@ -10,7 +10,7 @@ from space_demo.erase.asks import naming
 from space_demo.erase.holding import reading
 from space_demo.erase.losses import Losses
 from space_demo.erase.settings import Settings
-from space_demo.erase.training import train
+from space_demo.erase.training import Objective, train
 from space_demo.progress import Steps
 from space_demo.vlm.edit import Edit
 from space_demo.vlm.model import VLM
@@ -26,11 +26,11 @@ def relearn(vlm: VLM, edit: Edit, photos: dict[str, Tensor], question: str, step
     key = edit.layers[path].key.clone().requires_grad_()
     student = Edit(edit.layers | {path: replace(edit.layers[path], key=key)})
 
-    def objective(step: int) -> Iterable[Losses]:
+    def losses(step: int) -> Iterable[Losses]:
         for concept, features in photos.items():
             tokens = vlm.tokens(features[step % len(features)][None], student)
             yield {"L_task": -reading(vlm, tokens, naming(concept, question)).log_prob}
 
     rate = RATE * float(key.detach().square().mean().sqrt())
-    yield from train([(key, rate)], objective, steps, Settings())
+    yield from train([(key, rate)], Objective(losses), steps, Settings())
     return student.detached()

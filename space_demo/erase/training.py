@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
 from typing import Protocol
 
 import torch
@@ -14,7 +15,6 @@ from space_demo.errors import SpaceError
 from space_demo.progress import Stage, Steps
 from space_demo.vlm.edit import Edit
 
-Objective = Callable[[int], Iterable[Losses]]  # a step's losses, in parts that each fit in memory
 History = list[dict[str, float]]
 DIVERGED = "Training diverged, so nothing was kept. Try a smaller learning rate or the default settings."
 LOSS_SCALE = 128  # keeps small gradients from vanishing in float16. Adam's steps do not depend on it.
@@ -29,18 +29,30 @@ class Start(Protocol):
     def edit(self, null_space: NullSpace) -> Edit: ...
 
 
+@dataclass(frozen=True)
+class Objective:
+    losses: Callable[[int], Iterable[Losses]]  # of a step, in parts that each fit in memory
+    leanings: Callable[[], list[float]] | None = None  # how far each anchor now lies along the name
+
+
+@dataclass(frozen=True)
+class Trace:
+    losses: History = field(default_factory=list)  # of each step, before its update
+    turning: list[list[float]] = field(default_factory=list)  # the leanings before each step, and after the last
+
+
 def train(
     parameters: Sequence[tuple[Tensor, float]], objective: Objective, steps: int, settings: Settings
-) -> Steps[History]:
-    """Return each step's losses, as they were before its update."""
+) -> Steps[Trace]:
     optimizer = torch.optim.Adam([{"params": [tensor], "lr": rate} for tensor, rate in parameters], betas=(0.5, 0.99))
     schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1.0, 0.2, steps)
     stage = Stage("Training", steps)
     history: History = []
+    turning = [objective.leanings()] if objective.leanings else []
     for step in range(steps):
         sums = defaultdict[str, float](float)
         yield stage.at(step, history)
-        for losses in objective(step):
+        for losses in objective.losses(step):
             (LOSS_SCALE * total(losses, settings)).backward()
             for name, loss in losses.items():
                 sums[name] += loss.item()
@@ -51,5 +63,7 @@ def train(
         if not all(tensor.isfinite().all() for tensor, _ in parameters):
             raise SpaceError(DIVERGED)
         history.append(dict(sums))
+        if objective.leanings:
+            turning.append(objective.leanings())
     yield stage.at(steps, history)
-    return history
+    return Trace(history, turning)
