@@ -38,7 +38,7 @@ def loopback(respond):
     server = http.server.ThreadingHTTPServer(
         ("127.0.0.1", 0), type("H", (http.server.BaseHTTPRequestHandler,), methods)
     )
-    threading.Thread(target=server.serve_forever, daemon=True).start()
+    threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()  # shutdown waits for a poll
     try:
         yield f"http://127.0.0.1:{server.server_port}"
     finally:
