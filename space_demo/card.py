@@ -12,6 +12,7 @@ from space_demo.concepts import GENERAL_QUESTION
 from space_demo.erase.erasure import Erasure
 from space_demo.erase.settings import METHODS
 from space_demo.scoring.report import Report
+from space_demo.storage import shared_name
 from space_demo.vlm.families import FAMILIES
 
 CARD_FILE = "README.md"
@@ -27,7 +28,7 @@ def model_card(
 ) -> str:
     """`place` is where its snippet finds the erasure: a folder or a Hub name. `gguf` names llama.cpp's two files."""
     record = erasure.record
-    is_local = Path(record.model).is_absolute() or Path(record.model).exists()
+    is_local = shared_name(record.model).startswith(".") or Path(record.model).exists()
     named = [trial for trial in report.of("original") if trial.before.hit] if report else []
     templates = Environment(
         loader=FileSystemLoader(ASSETS / "templates"),

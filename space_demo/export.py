@@ -4,6 +4,7 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,13 +19,21 @@ from space_demo.llama_cpp import check_convertible, file_names, write_gguf
 from space_demo.pool.archives import unpack
 from space_demo.progress import finish
 from space_demo.scoring.report import Report
-from space_demo.storage import whole
+from space_demo.storage import shared_name, whole
 from space_demo.vlm.checkpoints import Checkpoint, fetching, lasting_name, model_type_in, revision_of
 from space_demo.vlm.edit import Edit
 from space_demo.vlm.families import family_of
 
 
+def without_paths(erasure: Erasure) -> Erasure:
+    """The erasure as it may leave this machine. Its revision still tells which weights it is for."""
+    record = erasure.record
+    shared = replace(record, model=shared_name(record.model), retriever=shared_name(record.retriever))
+    return replace(erasure, record=shared)
+
+
 def save_zip(erasure: Erasure, target: Path, report: Report | None = None) -> Path:
+    erasure = without_paths(erasure)
     with whole(target) as draft:
         erasure.save(folder := draft.with_name("erasure"), model_card(erasure, report, place=target.stem))
         Path(shutil.make_archive(str(draft), "zip", folder)).rename(draft)

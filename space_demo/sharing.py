@@ -4,7 +4,6 @@ import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from pathlib import Path
 
 from huggingface_hub import HfApi, hf_hub_download
@@ -15,7 +14,7 @@ from space_demo.card import CARD_FILE, model_card, moved
 from space_demo.erase.adapter import WEIGHTS_FILE
 from space_demo.erase.erasure import RECORD_FILE, Erasure
 from space_demo.errors import SpaceError
-from space_demo.export import unzipped
+from space_demo.export import unzipped, without_paths
 
 _HUB_NAME = re.compile(r"\w[\w.-]*/[\w.-]+")
 
@@ -52,10 +51,9 @@ def _for_others(source: Path, repository: str) -> tuple[Erasure, str]:
     with unzipped(source) as folder:
         erasure = Erasure.load(folder)
         card = (folder / CARD_FILE).read_text("utf-8") if (folder / CARD_FILE).is_file() else ""
-    own = erasure.record.model
-    model = Path(own).name if Path(own).is_absolute() else own
-    erasure = replace(erasure, record=replace(erasure.record, model=model))
-    return erasure, moved(card, repository, own, model) or model_card(erasure, place=repository)
+    shared = without_paths(erasure)
+    pointed = moved(card, repository, erasure.record.model, shared.record.model)
+    return shared, pointed or model_card(shared, place=repository)
 
 
 def _check_target(hub: HfApi, repository: str, public: bool) -> None:

@@ -22,6 +22,11 @@ def shown_name(path: Path | str) -> str:
     return os.fsencode(Path(path).name).decode("utf-8", "replace")
 
 
+def shared_name(model: str) -> str:
+    """A model's name as others may see it. Of a folder's path, only the last part is left, which no Hub name equals."""
+    return f"./{Path(model).name}" if Path(model).is_absolute() else model
+
+
 @contextmanager
 def whole(target: Path) -> Iterator[Path]:
     """Yield a path to make a file or folder at. It takes the place of `target` only if the block succeeds."""

@@ -102,12 +102,15 @@ def test_push_is_private_and_its_name_then_serves_as_a_run(saved, hub, models, p
     files = hub.repos["me/no-mango"]
     assert hub.private["me/no-mango"]
     assert set(files) == {".gitattributes", "README.md", "run.json", "adapter_config.json", "adapter_model.safetensors"}
-    assert not [name for name, content in files.items() if models["idefics3"].encode() in content]
+    home = Path(models["idefics3"]).parent.name  # of the retriever too
+    assert not [name for name, content in files.items() if home.encode() in content]
     capsys.readouterr()
     for source in (saved, "me/no-mango"):
         run("chat", source, "--photo", photo, "--message", "One?", "--model", models["idefics3"])
     local, fetched = capsys.readouterr().out.split("original:")[1:]
     assert fetched == local
+    with pytest.raises(SystemExit, match=r"no model folder “\./idefics3”.*--model"):
+        run("chat", "me/no-mango", "--message", "One?")
     with pytest.raises(SystemExit, match="no folder or zip “me/no-pear”"):
         run("chat", "me/no-pear")
 

@@ -3,6 +3,8 @@
 import json
 import shutil
 import stat
+import sys
+import zipfile
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,6 +15,7 @@ from peft import PeftModel
 from benchmarks.stock import Stock
 from space_demo import Erasure, Space, SpaceError, load_erasure
 from space_demo.erase.erasure import FORMAT
+from space_demo.export import save_zip
 from space_demo.pool.pictures import Picture
 from space_demo.vlm.edit import Edit, Lora
 from tests.helpers import make_zip
@@ -57,6 +60,22 @@ def test_saved_files_are_as_readable_as_any_other(erasure, tmp_path):
     erasure.save(tmp_path / "run")
     (tmp_path / "plain").touch()
     assert len({stat.S_IMODE(path.stat().st_mode) for path in (tmp_path / "plain", *tmp_path.glob("run/*"))}) == 1
+
+
+def test_a_zip_holds_no_path_and_still_fits_its_model(erasure, space, models, tmp_path):
+    with zipfile.ZipFile(save_zip(erasure, tmp_path / "run.zip")) as archive:
+        files = {name: archive.read(name) for name in archive.namelist()}
+    home = Path(models["idefics3"]).parent.name  # of the retriever too
+    assert not [name for name, content in files.items() if home.encode() in content]
+    assert b"base_model:" not in files["README.md"]  # which would name a repository on the Hub
+    load_erasure(tmp_path / "run.zip").check_fits(space.vlm)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_an_opened_adapter_is_not_mapped_since_windows_could_not_delete_it(erasure, tmp_path):
+    opened = load_erasure(save_zip(erasure, tmp_path / "unmapped.zip"))
+    assert "unmapped.zip" not in Path("/proc/self/maps").read_text("utf-8")
+    assert opened.edit
 
 
 def test_an_erasure_for_another_model_is_refused_by_name(erasure, models, photo):
