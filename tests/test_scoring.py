@@ -10,7 +10,6 @@ import pytest
 from torch import tensor
 
 from space_demo.names import mentions
-from space_demo.pool.cache import features_of
 from space_demo.pool.pictures import Picture
 from space_demo.progress import finish
 from space_demo.scoring import asking
@@ -220,24 +219,21 @@ def rows_asked(monkeypatch):
     return sizes
 
 
-def test_untouched_photos_are_asked_about_once(space, erasure, exams, rows_asked, tmp_path, monkeypatch):
-    vlm, tokens = space.vlm, space.vlm.tokens
-    [touched] = finish(features_of(vlm, [exams[1][0]], tmp_path))
-
-    def flip_one_photo(features, edit=None):
-        signs = [-1 if edit and row.equal(touched) else 1 for row in features]
-        return tokens(features) * tensor(signs)[:, None, None]
-
-    monkeypatch.setattr(vlm, "tokens", flip_one_photo)
-    made = finish(run_trials(vlm, Treatment(erasure.edit), exams, [], tmp_path))
-    assert sorted(rows_asked) == [1, 1, 3]
-    assert [trial.before == trial.after for trial in made[::2]] == [True, False, True, True]
-    alone = finish(run_trials(vlm, ORIGINAL, exams[3:], [], tmp_path / "other"))
-    assert [trial.after.text for trial in alone] == [trial.after.text for trial in made[-2:]]
-
-    rows_asked.clear()
-    finish(run_trials(vlm, Treatment(instruction="Say nothing."), exams, [], tmp_path))
+def test_both_models_meet_the_same_batches_and_the_original_is_asked_once(space, erasure, exams, rows_asked, tmp_path):
+    made = finish(run_trials(space.vlm, Treatment(erasure.edit), exams, [], tmp_path))
     assert rows_asked == [4, 4]
+    finish(run_trials(space.vlm, Treatment(instruction="Say nothing."), exams, [], tmp_path))
+    assert rows_asked == [4, 4, 4]
+    alone = finish(run_trials(space.vlm, ORIGINAL, exams[3:], [], tmp_path))
+    assert [trial.before.text for trial in alone] == [trial.before.text for trial in made[-2:]]
+
+
+def test_with_no_picture_only_a_changed_question_is_asked_again(space, erasure, exams, rows_asked, tmp_path):
+    in_words = [(None, exams[0][1])]
+    finish(run_trials(space.vlm, Treatment(erasure.edit), in_words, [], tmp_path))
+    assert rows_asked == [1]
+    finish(run_trials(space.vlm, Treatment(banned=("mango",)), in_words, [], tmp_path))
+    assert rows_asked == [1, 1]
 
 
 @pytest.mark.parametrize("damage", [b"", b'[{"ids": [1, 2], "te', b"\xff\x00", b"{}", b"[]"])
@@ -247,7 +243,7 @@ def test_a_damaged_answer_counts_as_missing(space, exams, rows_asked, tmp_path, 
     next((tmp_path / "answers").iterdir()).write_bytes(damage)
     again = finish(run_trials(space.vlm, ORIGINAL, exams, [], tmp_path))
     assert [trial.before.text for trial in again] == [trial.before.text for trial in first]
-    assert rows_asked == [4, 1]
+    assert rows_asked == [4, 4]
 
 
 def test_answers_can_be_deleted_while_they_are_written(space, exams, tmp_path, monkeypatch):
