@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from space_demo.erase.anchors import Selection, tpas
 from space_demo.erase.erasure import Erasure
 from space_demo.erase.pipeline import erase
 from space_demo.erase.settings import Settings
-from space_demo.evaluation import Scope, evaluate, pool_of, stand_by
+from space_demo.evaluation import STAND_BY_TARGETS, Scope, evaluate, pool_of, stand_by
 from space_demo.pool.pictures import Picture
 from space_demo.pool.retriever import Index, Retriever
 from space_demo.pool.sources import STARTER, open_pool
@@ -133,6 +134,7 @@ class Space:
         pool: str | Path | Index | None = None,
     ) -> Report:
         """With no `photos`, score on the examples and on unread pictures of `pool`, by default the erasure's own."""
+        scope = scope or Scope()
         if photos:
             tests = finish(open_pool(photos), watch)
         else:
@@ -140,5 +142,6 @@ class Space:
                 opened = finish(open_pool(pool) if pool else pool_of(erasure.record), watch)
                 pool = finish(self.retriever.index(opened), watch)
             tests = stand_by(self.retriever, erasure.record, pool)
+            scope = replace(scope, per_target=scope.per_target or STAND_BY_TARGETS)
         with within_memory():
-            return finish(evaluate(self.vlm, erasure, tests, scope or Scope()), watch)
+            return finish(evaluate(self.vlm, erasure, tests, scope), watch)

@@ -41,6 +41,7 @@ from space_demo.vlm.model import VLM
 from space_demo.vlm.treatment import Treatment
 
 RELEARNING_PHOTOS, RELEARNING_STEPS = 3, (2, 5, 15)
+STAND_BY_TARGETS = 8  # of each concept: the pool may hold hundreds, and each meets a dozen probes
 THUMBNAIL = 144  # pixels
 NO_PHOTOS = (
     "No test photos were given, so this used the example photos and pictures of the pool that the erasure never "
@@ -139,8 +140,9 @@ def stand_by(retriever: Retriever, record: Record, index: Index) -> Pool:
             f"The erasure's own pool, “{record.pool}”, is not here or has changed. "
             f"These pictures are from “{pool.name}” instead."
         )
-    photos = stand_by_photos(tpas(retriever, index, record.concepts, record.settings))
-    return replace(photos, name=f"the examples, and unread pictures of “{pool.name}”", notes=tuple(notes))
+    pictures = _unread(tpas(retriever, index, record.concepts, record.settings))
+    name = f"the examples, and unread pictures of “{pool.name}”"
+    return replace(pool, name=name, pictures=(*example_photos(), *pictures), notes=tuple(notes))
 
 
 def _made_with(record: Record, pool: Pool) -> bool:
@@ -149,12 +151,12 @@ def _made_with(record: Record, pool: Pool) -> bool:
     return read <= {picture.digest for picture in pool.pictures} if read else record.pool == pool.name
 
 
-def stand_by_photos(selection: Selection) -> Pool:
-    """What can be scored with no test set: example photos, and those pictures of the pool that were never read."""
+def _unread(selection: Selection) -> list[Picture]:
+    """The pool's pictures of the concepts, and the nearest others that were not chosen."""
     left_out = dict.fromkeys(picture for pictures in selection.left_out.values() for picture in pictures)
     labelled, _ = sort_photos(list(left_out), selection.concepts)  # a picture that only looks like it is no evidence
     targets = [picture for group in labelled.values() for picture in group]
-    return replace(selection.index.pool, pictures=(*example_photos(), *targets, *selection.spare))
+    return [*targets, *selection.spare]
 
 
 def _fresh(pictures: Sequence[Picture], trained_on: set[str], notes: list[str]) -> list[Picture]:

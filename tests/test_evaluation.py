@@ -117,6 +117,18 @@ def test_with_no_photos_the_erasures_own_pool_stands_by(space, erasure, pool, mo
     assert report.photos == "the examples, and unread pictures of “pool”"
 
 
+def test_with_no_photos_a_category_is_scored_on_a_few_of_its_kinds(space, tmp_path):
+    index = space.index(make_pool(tmp_path, ("beagle", "pug", "pear"), each=6))
+    erasure = space.erase("dog", index, settings=Settings("ban"))
+
+    def scored(**limits):
+        report = space.evaluate(erasure, scope=Scope(probes=["original"], **limits), pool=index)
+        return [trial.picture.partition("/")[0] for trial in report.trials]
+
+    assert scored() == ["beagle", "pug"] * 4
+    assert len(scored(per_target=10)) == 10
+
+
 def test_another_pool_never_stands_by_in_silence(space, erasure, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     namesake = make_pool(tmp_path / erasure.record.pool, each=1, seed=7)
