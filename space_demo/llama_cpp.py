@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import gguf
-from gguf import MODEL_ARCH, GGMLQuantizationType, GGUFWriter, LlamaFileType, TokenType
+from gguf import MODEL_ARCH, GGMLQuantizationType, GGUFWriter, Keys, LlamaFileType, TokenType
 from torch import Tensor
 
 from space_demo.errors import SpaceError
@@ -76,13 +76,22 @@ def _language_weights(model: Any) -> Iterator[tuple[str, Tensor]]:
     yield "lm_head.weight", model.get_output_embeddings().weight.detach()
 
 
+def _describe_blocks(writer: GGUFWriter, config: Any, prefix: str) -> None:
+    """The sizes that both transformers have, under the same keys."""
+    sizes = {
+        Keys.LLM.EMBEDDING_LENGTH: config.hidden_size,
+        Keys.LLM.FEED_FORWARD_LENGTH: config.intermediate_size,
+        Keys.LLM.BLOCK_COUNT: config.num_hidden_layers,
+        Keys.Attention.HEAD_COUNT: config.num_attention_heads,
+    }
+    for key, size in sizes.items():
+        writer.add_uint32(key.format(arch=prefix), size)
+
+
 def _describe_language(writer: GGUFWriter, config: Any) -> None:
     writer.add_vocab_size(config.vocab_size)
     writer.add_context_length(config.max_position_embeddings)
-    writer.add_embedding_length(config.hidden_size)
-    writer.add_feed_forward_length(config.intermediate_size)
-    writer.add_block_count(config.num_hidden_layers)
-    writer.add_head_count(config.num_attention_heads)
+    _describe_blocks(writer, config, writer.arch)
     writer.add_head_count_kv(config.num_key_value_heads)
     writer.add_key_length(config.head_dim)
     writer.add_value_length(config.head_dim)
@@ -118,10 +127,7 @@ def _describe_vision(writer: GGUFWriter, config: Any, images: Any) -> None:
     writer.add_vision_projector_scale_factor(config.scale_factor)
     writer.add_vision_image_size(tower.image_size)
     writer.add_vision_patch_size(tower.patch_size)
-    writer.add_vision_embedding_length(tower.hidden_size)
-    writer.add_vision_feed_forward_length(tower.intermediate_size)
-    writer.add_vision_block_count(tower.num_hidden_layers)
-    writer.add_vision_head_count(tower.num_attention_heads)
+    _describe_blocks(writer, tower, "clip.vision")
     writer.add_vision_attention_layernorm_eps(tower.layer_norm_eps)
     writer.add_vision_use_gelu(True)
     writer.add_vision_image_mean(list(images.image_mean))
