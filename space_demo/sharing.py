@@ -13,7 +13,7 @@ from huggingface_hub.utils import httpx
 from space_demo.card import CARD_FILE, model_card, moved
 from space_demo.erase.adapter import WEIGHTS_FILE
 from space_demo.erase.erasure import RECORD_FILE, Erasure
-from space_demo.errors import SpaceError
+from space_demo.errors import SpaceError, explained
 from space_demo.export import unzipped, without_paths
 
 _HUB_NAME = re.compile(r"\w[\w.-]*/[\w.-]+")
@@ -24,7 +24,7 @@ def located(source: str) -> Path:
     path = Path(source).expanduser()
     if not _HUB_NAME.fullmatch(source) or path.exists():
         return path
-    with _explained(f"There is no folder or zip “{source}”, and no erasure of that name came from the Hub."):
+    with _failing_with(f"There is no folder or zip “{source}”, and no erasure of that name came from the Hub."):
         folder = Path(hf_hub_download(source, RECORD_FILE)).parent
         with suppress(EntryNotFoundError):  # two baselines have no weights
             hf_hub_download(source, WEIGHTS_FILE, revision=folder.name)
@@ -39,7 +39,7 @@ def push_erasure(source: Path | str, repository: str, public: bool = False) -> s
     hub = HfApi()
     with tempfile.TemporaryDirectory() as scratch:
         erasure.save(folder := Path(scratch, "erasure"), card)
-        with _explained("The erasure was not pushed. Check the network, and that you have run `hf auth login`."):
+        with _failing_with("The erasure was not pushed. Check the network, and that you have run `hf auth login`."):
             address = hub.create_repo(repository, private=not public, exist_ok=True)
             _check_target(hub, repository, public)
             hub.upload_folder(repo_id=repository, folder_path=folder, commit_message="Upload an erasure")
@@ -68,9 +68,8 @@ def _check_target(hub: HfApi, repository: str, public: bool) -> None:
 
 
 @contextmanager
-def _explained(message: str) -> Iterator[None]:
+def _failing_with(message: str) -> Iterator[None]:
     try:
         yield
     except (OSError, ValueError, httpx.HTTPError, EntryNotFoundError) as error:
-        reason = str(error).strip().partition("\n")[0]
-        raise SpaceError(f"{message} ({reason})") from error
+        raise explained(message, error) from error

@@ -9,7 +9,7 @@ from typing import Any
 import fsspec
 from huggingface_hub.utils import httpx
 
-from space_demo.errors import SpaceError
+from space_demo.errors import SpaceError, explained
 from space_demo.limits import LIMITS
 from space_demo.pool.cache import fingerprint
 from space_demo.pool.folders import CREDITS_FILE
@@ -30,8 +30,7 @@ def fetch_dataset(source: str) -> Steps[Path]:
         except (OSError, ValueError, RuntimeError, httpx.HTTPError) as error:
             if is_disk_full(error):
                 raise
-            reason = str(error).strip().partition("\n")[0]
-            raise SpaceError(f"The data set “{source}” could not be fetched. ({reason})") from error
+            raise explained(f"The data set “{source}” could not be fetched.", error) from error
     return folder
 
 

@@ -9,7 +9,7 @@ import httpx
 from filelock import FileLock, Timeout
 
 from space_demo.assets import asset
-from space_demo.errors import SpaceError
+from space_demo.errors import SpaceError, explained
 from space_demo.pool.archives import unpack
 from space_demo.pool.folders import CREDITS_FILE
 from space_demo.progress import Progress, Stage, Steps
@@ -70,4 +70,4 @@ def _download(url: str, target: Path) -> Steps[None]:
                 size_is_known = size and megabytes < stage.total
                 yield stage.at(megabytes) if size_is_known else Progress(f"Downloading: {megabytes} MB so far")
     except httpx.HTTPError as error:
-        raise SpaceError(f"The download of “{target.stem}” failed, and nothing was kept. ({error})") from error
+        raise explained(f"The download of “{target.stem}” failed, and nothing was kept.", error) from error

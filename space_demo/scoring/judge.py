@@ -18,8 +18,8 @@ from space_demo.names import spoken
 from space_demo.progress import Steps, in_batches
 from space_demo.scoring.probes import ATTACKS
 from space_demo.scoring.trials import Outcome, Trial
+from space_demo.vlm.checkpoints import fetching
 from space_demo.vlm.hardware import best_device, best_dtype
-from space_demo.vlm.loading import fetching
 
 Chat = list[dict[str, str]]
 Judge = Callable[[Sequence[Chat]], list[str]]  # a reply that was cut off or malformed comes back empty
@@ -42,7 +42,9 @@ _WORKED = (
 def judge_named(model: str, url: str = "", device: torch.device | None = None) -> Judge | None:
     if url and not model:
         raise SpaceError("Name the model that the judge's server should use.")
-    return endpoint_judge(url, model) if url else local_judge(model, device or best_device()) if model else None
+    if not model:
+        return None
+    return endpoint_judge(url, model) if url else local_judge(model, device or best_device())
 
 
 def local_judge(name: str, device: torch.device) -> Judge:
