@@ -10,7 +10,7 @@ from hypothesis import settings
 from benchmarks.random_models import save_retriever, save_vlm
 from space_demo import Settings, Space
 from space_demo.config import Hosting
-from tests.helpers import make_pool
+from tests.helpers import as_smolvlm2, make_pool
 from tests.hub import pretend_hub
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -21,6 +21,7 @@ settings.load_profile("seeded")
 def models(tmp_path_factory):
     root = tmp_path_factory.mktemp("models")
     made = {family: save_vlm(root / family, family) for family in ("idefics3", "llava", "internvl")}
+    made["smolvlm"] = as_smolvlm2(made["idefics3"], root / "smolvlm")
     return made | {"retriever": save_retriever(root / "retriever")}
 
 

@@ -1,14 +1,31 @@
 import contextlib
 import http.server
 import io
+import json
+import shutil
 import threading
 import zipfile
 
 import numpy as np
+import transformers as tf
 
 from benchmarks.stand_ins import blotches, free_port, make_pool
 
 __all__ = ["blotches", "make_pool"]
+
+
+def as_smolvlm2(source, folder):
+    """A tiny SmolVLM's weights, under SmolVLM2's own model class and processor."""
+    config = json.loads((shutil.copytree(source, folder) / "config.json").read_bytes())
+    config["model_type"], config["vision_config"]["model_type"] = "smolvlm", "smolvlm_vision"
+    config["architectures"] = ["SmolVLMForConditionalGeneration"]
+    (folder / "config.json").write_text(json.dumps(config), "utf-8")
+    first = tf.AutoProcessor.from_pretrained(source)
+    sizes = {name: dict(getattr(first.image_processor, name)) for name in ("size", "max_image_size")}
+    images, videos = tf.SmolVLMImageProcessor(**sizes), tf.SmolVLMVideoProcessor()
+    processor = tf.SmolVLMProcessor(images, first.tokenizer, videos, first.image_seq_len, first.chat_template)
+    processor.save_pretrained(folder)
+    return str(folder)
 
 
 def png(seed=0):

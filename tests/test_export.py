@@ -18,7 +18,7 @@ from space_demo.concepts import GENERAL_QUESTION
 from space_demo.vlm.edit import Edit, Lora
 
 
-@pytest.fixture(scope="module", params=["idefics3", "llava", "internvl"])
+@pytest.fixture(scope="module", params=["idefics3", "smolvlm", "llava", "internvl"])
 def loud(request, models, pool):
     """A model, and an erasure of the real shape whose random values change every answer."""
     space = Space(models[request.param], retriever=models["retriever"], dtype="float32")
@@ -112,7 +112,7 @@ def test_merging_takes_a_copy_of_the_base_and_refuses_other_weights(erasure, mod
 @pytest.mark.parametrize("kind", ["f16", "q8_0"])
 def test_gguf_holds_the_edit_unrounded_in_the_mmproj(kind, loud, tmp_path):
     space, erasure = loud
-    if space.vlm.family.name != "SmolVLM":
+    if not space.vlm.family.name.startswith("SmolVLM"):
         with pytest.raises(SpaceError, match="Only SmolVLM"):
             export_gguf(erasure, tmp_path / "out", kind)
         return
@@ -125,4 +125,6 @@ def test_gguf_holds_the_edit_unrounded_in_the_mmproj(kind, loud, tmp_path):
     assert stored["v.blk.0.ffn_up.weight"].tensor_type.name.lower() == kind
     language = gguf.GGUFReader(tmp_path / f"out/model-{kind}.gguf")
     assert len(language.tensors) == len(space.vlm.language.state_dict()) + 1
+    assert language.fields["llama.embedding_length"].contents() == 64
+    assert gguf.GGUFReader(mmproj).fields[gguf.Keys.ClipVision.EMBEDDING_LENGTH].contents() == 32
     assert f"--mmproj {mmproj.name}" in (tmp_path / "out/README.md").read_text("utf-8")

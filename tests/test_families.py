@@ -14,7 +14,7 @@ from space_demo.vlm.hardware import within_memory
 FAMILIES = ("idefics3", "llava", "internvl")
 
 
-@pytest.fixture(params=FAMILIES)
+@pytest.fixture(params=[*FAMILIES, "smolvlm"])
 def exact(request, models, monkeypatch):
     """In float32, so that rounding cannot hide a difference or fake one."""
     monkeypatch.setattr(loading, "best_dtype", lambda _: torch.float32)
