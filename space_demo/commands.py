@@ -4,13 +4,13 @@ import argparse
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import fields, replace
+from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tqdm import tqdm
 
-from space_demo.concepts import DOMAINS, Concepts
+from space_demo.concepts import DOMAINS, Concepts, parse_names
 from space_demo.config import Hosting
 from space_demo.erase.settings import Settings
 from space_demo.errors import SpaceError
@@ -50,12 +50,7 @@ def trim(args: argparse.Namespace) -> None:
 
 def erase(args: argparse.Namespace) -> None:
     """Erase concepts, and write a peft adapter."""
-    names, keep, question = args.concepts, args.keep, args.question
-    if domain := DOMAINS.get(args.domain):
-        concepts = Concepts.parse(domain.targets, [*domain.keep, *keep], question or domain.question)
-        concepts = replace(concepts, erase=()).adding("\n".join(names)) if names else concepts
-    else:
-        concepts = Concepts.parse(names, keep, question, args.instead)
+    concepts = _concepts(args)
     settings = Settings(**{setting.name: getattr(args, setting.name) for setting in fields(Settings)})
 
     from space_demo.card import model_card
@@ -148,6 +143,16 @@ def push(args: argparse.Namespace) -> None:
 
     address = push_erasure(args.erasure, args.repository, args.public)
     print(f"Pushed to {address}. Use it with: space-demo chat {args.repository}")
+
+
+def _concepts(args: argparse.Namespace) -> Concepts:
+    """A domain supplies the targets, unless some are named, and adds to what is kept."""
+    if not (domain := DOMAINS.get(args.domain)):
+        return Concepts.parse(args.concepts, args.keep, args.question, args.instead)
+    keep, question = [*domain.keep, *args.keep], args.question or domain.question
+    if not args.concepts:
+        return Concepts.parse(domain.targets, keep, question)
+    return Concepts((), parse_names(keep, "kept_concepts"), question).adding("\n".join(args.concepts))
 
 
 def _hosting(args: argparse.Namespace) -> Hosting:

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -42,8 +43,8 @@ def test_erase_evaluate_chat_and_export(pool, photos, photo, tmp_path, capsys):
     run("evaluate", out, "--photos", photos, "--per-label", 1, "--json", "--card", *files)
     report = json.loads(capsys.readouterr().out)
     assert report["figures"]["neighbour named"]["before"]["total"] == 7
-    assert "Neighbours named" in (out / "README.md").read_text()
-    assert 'src="http' not in (tmp_path / "a.html").read_text().split("<script")[0]
+    assert "Neighbours named" in (out / "README.md").read_text("utf-8")
+    assert 'src="http' not in (tmp_path / "a.html").read_text("utf-8").split("<script")[0]
 
     run("chat", out, "--photo", photo, "--message", "One?", "--message", "Two?")
     assert capsys.readouterr().out.count("erased:  ") == 2
@@ -94,6 +95,13 @@ def test_help_survives_a_windows_code_page(monkeypatch):
     with pytest.raises(SystemExit, match="0"):
         run("erase", "--help")
     assert "ε" in written.getvalue().decode()
+
+
+@pytest.mark.parametrize(("platform", "keys"), [("win32", "Ctrl-Z, then Enter"), ("linux", "Ctrl-D")])
+def test_chat_names_the_keys_that_end_it(platform, keys, saved, capsys, monkeypatch):
+    monkeypatch.setattr("space_demo.commands.sys", SimpleNamespace(platform=platform, stdin=[], stderr=sys.stderr))
+    run("chat", saved)
+    assert f"End with {keys}." in capsys.readouterr().err
 
 
 def test_push_is_private_and_its_name_then_serves_as_a_run(saved, hub, models, photo, tmp_path, capsys):
@@ -152,6 +160,11 @@ def test_a_domain_fills_in_the_rest(pool, tmp_path):
     assert (concepts.erase, len(concepts.keep)) == (("banana",), 35)
 
 
+def test_a_domains_target_can_be_kept_when_another_is_named(pool, tmp_path):
+    run("erase", "banana", "--domain", "fruit", "--keep", "mango", "--pool", pool, "--method", "ban", "--out", tmp_path)
+    assert "mango" in Erasure.load(tmp_path).record.concepts.keep
+
+
 def test_prepare_leaves_nothing_for_the_vision_tower(pool, photos, tmp_path, monkeypatch):
     from space_demo.vlm.model import VLM
 
@@ -176,6 +189,10 @@ def test_failures_are_plain_and_write_nothing(words, message, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def files_in(folder):
+    return {path.relative_to(folder) for path in folder.rglob("[!.]*.*") if path.suffix != ".pyc"}
+
+
 def test_a_built_wheel_runs_outside_the_checkout(pool, tmp_path):
     shutil.copytree(ROOT, tmp_path / "source", ignore=shutil.ignore_patterns(".*", "build", "*.egg-info"))
     install = ["-m", "pip", "install", "--quiet", "--no-deps", "--target", tmp_path / "site", tmp_path / "source"]
@@ -187,5 +204,6 @@ def test_a_built_wheel_runs_outside_the_checkout(pool, tmp_path):
         command, cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(tmp_path / "site")}, text=True
     )
     assert said.startswith(str(tmp_path / "site"))
-    assert (tmp_path / "site/space_demo/data/style.css").exists()
+    for source, installed in (("assets", "space_demo/data"), ("space_demo", "space_demo")):
+        assert files_in(ROOT / source) <= files_in(tmp_path / "site" / installed)
     assert (tmp_path / "run/adapter_model.safetensors").exists()

@@ -17,7 +17,7 @@ import torch
 from PIL import Image, ImageOps
 from safetensors.torch import save_file
 
-from space_demo import SpaceError
+from space_demo import Erasure, Settings, SpaceError
 from space_demo.pool.folders import read_folder
 from space_demo.pool.pictures import Picture
 from space_demo.pool.sources import check_pool_zip, open_pool
@@ -178,6 +178,15 @@ def test_latin_1_names_become_text_that_can_be_saved(tmp_path):
     pool = read_folder(lay_out(tmp_path / latin, [f"{latin}/{latin}.png", "zebra/a.png"]))
     picture = pool.pictures[0]
     assert (pool.name, pool.subject, picture.label, picture.name) == ("pi�a", "pi�a", "pi�a", "pi�a.png")
+
+
+@linux_only
+def test_an_erasure_from_latin_1_names_is_saved(space, tmp_path):
+    latin = os.fsdecode("piña".encode("latin-1"))
+    pool = make_pool(tmp_path / latin, [latin, "pear"], 1)
+    (pool / latin / "0.png").rename(pool / latin / f"{latin}.png")
+    space.erase("mango", pool, settings=Settings("ban")).save(tmp_path / "run")
+    assert "pi�a.png" in {source.file for source in Erasure.load(tmp_path / "run").record.pictures}
 
 
 @pytest.mark.parametrize(

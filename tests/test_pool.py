@@ -145,7 +145,7 @@ def test_a_damaged_zip_unpacks_rightly_or_gives_a_message(tmp_path_factory, plac
 @pytest.mark.skipif(sys.platform != "linux", reason="needs RLIMIT_AS")
 def test_bombs_are_refused_under_a_cap_on_memory_and_time(tmp_path):
     Image.new("1", (12_000, 12_000)).save(tmp_path / "wide.png")
-    Image.new("1", (30_000, 30_000)).save(tmp_path / "wider.png")
+    Image.new("1", (14_000, 14_000)).save(tmp_path / "wider.png")  # past Pillow's own limit too
     make_zip(tmp_path / "many.zip", {f"{n}.png": b"" for n in range(20_001)})
     with zipfile.ZipFile(tmp_path / "big.zip", "w") as archive:
         archive.writestr("a.png", b"x")
