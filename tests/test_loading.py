@@ -44,6 +44,14 @@ def test_other_models_are_refused_from_their_config_with_no_prompt(kind, hub, mo
     assert {Path(path).name for path in hub.asked if "some/model" in path} == {"config.json"}
 
 
+def test_a_retriever_with_its_own_code_is_refused_with_no_prompt(tmp_path, monkeypatch):
+    config = {"model_type": "its_own", "auto_map": {"AutoConfig": "code.Config"}}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    monkeypatch.setattr("builtins.input", pytest.fail)
+    with pytest.raises(SpaceError, match="could not be loaded"):
+        Space(retriever=tmp_path).index(tmp_path)
+
+
 def test_a_model_too_big_is_refused_before_its_download(hub):
     config = LlavaConfig(text_config={"model_type": "llama", "num_hidden_layers": 2, "vocab_size": 10**9})
     hub.repos["some/model"] = {"config.json": config.to_json_string().encode(), "model.safetensors": b"x"}

@@ -15,7 +15,7 @@ from peft import PeftModel
 from benchmarks.stock import Stock
 from space_demo import Erasure, Space, SpaceError, load_erasure
 from space_demo.erase.erasure import FORMAT
-from space_demo.export import save_zip
+from space_demo.export import save_zip, without_paths
 from space_demo.pool.pictures import Picture
 from space_demo.vlm.edit import Edit, Lora
 from tests.helpers import make_zip
@@ -89,8 +89,9 @@ def test_a_model_folder_is_known_by_its_content_and_not_by_its_name(erasure, mod
     weights = bytearray((namesake / "model.safetensors").read_bytes())
     weights[-2] ^= 1
     (namesake / "model.safetensors").write_bytes(weights)
-    with pytest.raises(SpaceError, match="was made for"):
-        erasure.check_fits(Space(namesake).vlm)
+    for one in (erasure, without_paths(erasure)):
+        with pytest.raises(SpaceError, match="was made for"):
+            one.check_fits(Space(namesake).vlm)
 
 
 def test_an_adapter_for_other_layers_or_shapes_is_refused(erasure, space):

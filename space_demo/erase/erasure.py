@@ -62,6 +62,8 @@ class Record:
             return True
         if Path(self.model).is_absolute():
             return self.model == vlm.name and not self.recipe  # format 1 made a folder's revision from its dates
+        if self.model.startswith("./") and self.recipe:  # a folder whose path was left out for sharing
+            return False
         if "/" in self.model and self.recipe and not Path(vlm.name).is_absolute():
             return self.model.lower() == vlm.name.lower()
         return Path(self.model).name.lower() == Path(vlm.name).name.lower()

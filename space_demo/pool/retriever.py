@@ -39,8 +39,10 @@ class Index:
 class Retriever:
     def __init__(self, name: str, device: torch.device) -> None:
         with fetching(name) as folder:
-            model = AutoModel.from_pretrained(folder, dtype=best_dtype(device), use_safetensors=True, use_kernels=False)
-            self.processor = AutoProcessor.from_pretrained(folder)
+            model = AutoModel.from_pretrained(
+                folder, dtype=best_dtype(device), use_safetensors=True, use_kernels=False, trust_remote_code=False
+            )
+            self.processor = AutoProcessor.from_pretrained(folder, trust_remote_code=False)
         self.model = model.to(device).eval().requires_grad_(False)
         self.name, self.revision = name, revision_of(folder)
         self._scale, self._bias = float(model.logit_scale.exp()), float(model.logit_bias)
