@@ -44,7 +44,7 @@ def _tokenizer(adds_start: bool = False, **options: Any) -> Any:
         initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
         show_progress=False,
     )
-    texts = [(ASSETS / name).read_text("utf-8") for name in ("lessons.json", "domains.json")]
+    texts = [(ASSETS / name).read_text("utf-8") for name in ("WORDNET_LICENSE.txt", "domains.json")]
     core.train_from_iterator([*texts, "Yes No Yes No A B " * 50], trainer)
     if adds_start:
         core.post_processor = processors.TemplateProcessing(single="<s> $A", special_tokens=[("<s>", 1)])
