@@ -29,6 +29,8 @@ from space_demo.progress import Progress, Steps
 from space_demo.vlm.chat import Turn
 
 UNUSED_SECONDS = 600  # after which a desk leaves the memory. Its state is on disk.
+JOBS_AT_ONCE = 4
+STUDIES = {"score": "Scoring", "compare": "Comparing", "attack": "Bringing it back"}  # each with its job's title
 
 
 @dataclass(frozen=True)
@@ -198,6 +200,17 @@ class Desk:
         return exchanges
 
     # Results that are stored with their erasure
+
+    def study(self, kind: str, run: str, work: Callable[..., Steps[object]], *args: object) -> None:
+        """Start `work(run, *args)`. Each erasure has one job of each kind, which a new one replaces."""
+        run = self.visitor[run].run
+        if sum(bool(job.title) for job in self.jobs.running().values()) >= JOBS_AT_ONCE:
+            raise SpaceError(f"You have {JOBS_AT_ONCE} jobs under way. Wait for one to end, or stop it.")
+        self.jobs.start(f"{kind} {run}", args, partial(work, run, *args), STUDIES[kind])
+
+    def studying(self, kind: str) -> Job | None:
+        """The job of that kind that is under way for the selected erasure."""
+        return self.jobs.running().get(f"{kind} {self.state.run}")
 
     def report_of(self, kept: Kept, testing: Testing | None = None) -> Path:
         return kept.result(f"report-{fingerprint(testing or self.testing)}")

@@ -85,6 +85,9 @@ class Jobs:
                 if (job := self.lanes.get(lane)) and (job.problem or job.stopped):
                     job.key = None
 
+    def retry_all(self) -> None:
+        self.retry(*self.lanes)
+
     def running(self) -> dict[str, Job]:
         with self._lock:
             return {lane: job for lane, job in self.lanes.items() if job.running}

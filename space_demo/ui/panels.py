@@ -65,10 +65,6 @@ class Panels:
     def rows(self) -> list[Kept]:
         return self.desk.visitor.rows()
 
-    def job(self, kind: str) -> Job | None:
-        """The job of that kind that is under way for the selected erasure."""
-        return self.desk.jobs.running().get(f"{kind} {self.state.run}")
-
     def null_space(self) -> NullSpaceView | None:
         return _null_space(self.kept, self.state.dials.epsilon)
 
