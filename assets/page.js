@@ -71,6 +71,7 @@ async function watchServer() {
     showTrouble(null);
     for (const [name, html] of Object.entries(view.regions)) draw(part(`[data-region=${name}]`), html);
     watchPlots();
+    startToys(page);
     showBusy();
     if (first) vouch();
     first = false;
@@ -103,9 +104,12 @@ function matchChildren(parent, wanted) {
   while (parent.childNodes.length > children.length) parent.lastChild.remove();
 }
 
+// A plot or a toy is filled in by the browser, so it stays as it is until the server wants another.
+const drawnHere = ({ dataset }) => dataset.figure ?? dataset.toy;
+
 function matchElement(present, wanted) {
-  if (present.dataset.figure || wanted.dataset.figure) {
-    if (present.dataset.figure !== wanted.dataset.figure) present.replaceWith(wanted);
+  if (drawnHere(present) || drawnHere(wanted)) {
+    if (drawnHere(present) !== drawnHere(wanted)) present.replaceWith(wanted);
     return;
   }
   const value = wanted.value;
@@ -116,7 +120,7 @@ function matchElement(present, wanted) {
     if (present.getAttribute(name) !== value) present.setAttribute(name, value);
   }
   matchChildren(present, wanted);
-  if (present.matches("input, select") && present !== edited) Object.assign(present, { value, checked: wanted.checked });
+  if (present.matches("input[data-act], select") && present !== edited) Object.assign(present, { value, checked: wanted.checked });
 }
 
 let plotly;
@@ -186,7 +190,7 @@ page.addEventListener("click", async (event) => {
 page.addEventListener("input", ({ target }) => {
   if (target === box) soon(box, () => act("preview", { value: box.value }));
   if (target.dataset.act) edited = target;
-  if (target.type === "range" && !view.metered) soon(target, () => actOn(target));
+  if (target.type === "range" && target.dataset.act) soon(target, () => actOn(target));
 });
 
 page.addEventListener("focusout", () => !unsent && !timers.size && (edited = null));
@@ -195,9 +199,7 @@ page.addEventListener("change", ({ target }) => {
   if (target.type === "file") {
     if (target.files.length) send(target.id.replaceAll("-", "_"), target.files[0]);
     target.value = "";
-  } else if (target.type === "range") {
-    if (view.metered) soon(target, () => actOn(target)); // on release only, since each stop would spend GPU quota
-  } else if (target.dataset.act) actOn(target);
+  } else if (target.dataset.act && target.type !== "range") actOn(target);
 });
 
 // A box is emptied at once, so that typing can go on, and gets its text back if the server refuses it.

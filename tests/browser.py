@@ -1,5 +1,7 @@
 """The moves that a visitor makes in a browser."""
 
+import os
+
 from playwright.sync_api import expect
 
 from benchmarks.serving import chromium
@@ -10,8 +12,9 @@ PATIENCE = 90_000
 expect.set_options(timeout=PATIENCE)
 
 
-def visit(browser, url, width=1280, height=720, theme="light"):
-    page = browser.new_context(viewport={"width": width, "height": height}, color_scheme=theme).new_page()
+def visit(browser, url, width=1280, height=720, theme="light", touch=False):
+    viewport = {"width": width, "height": height}
+    page = browser.new_context(viewport=viewport, color_scheme=theme, has_touch=touch).new_page()
     page.set_default_timeout(PATIENCE)
     page.goto(url)
     return page
@@ -20,6 +23,11 @@ def visit(browser, url, width=1280, height=720, theme="light"):
 def settle(page):
     """Wait until the server has done all that was asked, and the page shows it."""
     page.wait_for_selector("#space[data-busy=false]")
+
+
+def shot(page, name):
+    if folder := os.environ.get("SCREENSHOTS"):
+        page.screenshot(path=f"{folder}/{name}.png")
 
 
 def button(page, name):

@@ -15,7 +15,8 @@ from gradio_client.exceptions import AppError
 from benchmarks.stand_ins import make_pool
 from space_demo import Settings, SpaceError, load_erasure
 from space_demo.concepts import Concepts
-from space_demo.hosting import gpu
+from space_demo.export import save_zip
+from space_demo.hosting import experiments, gpu
 from space_demo.hosting.orders import Order, Request
 from space_demo.hosting.studio import Studio
 from space_demo.limits import LIMITS
@@ -175,6 +176,13 @@ def test_the_hosts_paths_are_checked_at_the_start_and_never_shown(server, hostin
         finish(studio.test_photos(studio.visitors.new(), "class/photos"))
 
 
+def test_an_erasure_for_another_model_is_refused_without_the_hosts_path(server, hosting, erasure, tmp_path):
+    foreign = replace(erasure, record=replace(erasure.record, model="some/other", revision="other"))
+    with pytest.raises(SpaceError, match="made for some/other") as refusal:
+        finish(server[0].adopt(server[0].visitors.new(), save_zip(foreign, tmp_path / "other.zip")))
+    assert hosting.model not in str(refusal.value)
+
+
 def test_a_login_guards_the_api(hosting, monkeypatch):
     monkeypatch.setenv("SPACE_HOST", "a-space.example")
     with serving(hosting.model_copy(update={"login": "class:secret"})) as (_, url):
@@ -225,12 +233,19 @@ def test_every_job_runs_in_zerogpus_forked_worker(hosting, photo, monkeypatch):
     answers = list(studio.chat("somebody", erasure, picture, [], "What is this?"))
     assert answers == list(studio.space.chat(erasure, photo, "What is this?"))
     assert finish(studio.score(visitor, kept)).of("original")
-    assert pickle.dumps([look(job, erasure, picture, 1.0) for job in (gpu.likeliest_job, gpu.touched_job)])
+    assert pickle.dumps(look(gpu.touched_job, erasure, picture, 1.0))
+    selection = finish(studio.select(visitor, asked(studio, "lime")))
+    assert look(gpu.check_job, erasure, selection) == erasure.record.checks
+    assert look(experiments.captions_job, [picture])[picture].tokens
+    assert look(experiments.strengths_job, erasure, picture)
+    assert look(experiments.epsilons_job, selection, picture)
+    assert look(experiments.labels_job, [erasure], [picture])
+    assert look(experiments.odds_job, erasure, selection, "lime").areas
     assert len(look(gpu.attack_job, erasure, picture, visitor.folder)) == 2
     with pytest.raises(SpaceError, match="Type a message"):
         list(studio.chat("somebody", erasure, picture, [], ""))
     assert look(pid_job) != os.getpid()
-    assert len(seconds) == 8
+    assert len(seconds) == 13
     many = finish(studio.select(visitor, asked(studio, "plum, pear, lime")))
     assert 1.5 * max(*seconds, gpu.erase_seconds(many, Settings(steps=100))) < 120  # an anonymous visitor's day
 

@@ -15,14 +15,26 @@ from playwright.sync_api import expect
 from benchmarks.serving import served
 from benchmarks.stand_ins import free_port, make_pool
 from space_demo import Settings, Space, load_erasure
-from space_demo.assets import asset
 from space_demo.erase.recipe import RECIPE
 from space_demo.hosting import gpu, jobs
 from space_demo.hosting.state import STRENGTHS
 from space_demo.pool.starter import example_photos
 from space_demo.progress import Progress
 from space_demo.ui.drawing import differences
-from tests.browser import button, chromium, download, enter, erase, in_sight, open_panel, settle, slide, upload, visit
+from tests.browser import (
+    button,
+    chromium,
+    download,
+    enter,
+    erase,
+    in_sight,
+    open_panel,
+    settle,
+    shot,
+    slide,
+    upload,
+    visit,
+)
 from tests.helpers import make_zip, serving, zip_folder
 
 
@@ -90,11 +102,6 @@ def trains(_space, _selection, settings, _check):
     return settings.method != "instant"
 
 
-def shot(page, name):
-    if folder := os.environ.get("SCREENSHOTS"):
-        page.screenshot(path=f"{folder}/{name}.png")
-
-
 def side(page, name):
     return page.locator(f".turn:first-child .{name}")
 
@@ -128,6 +135,7 @@ def test_the_whole_show_on_the_first_screen(page, server, hold, tmp_path):
     expect(side(page, "erased")).to_contain_text("quick result")
     in_sight(side(page, "erased").locator(".said"))
     in_sight(page.locator("#training progress"))
+    in_sight(page.locator(".verdict").get_by_text("Quick result: "))
     expect(page.locator("#photo img")).to_have_attribute("alt", "mango")
     training.set()
     expect(side(page, "erased")).to_contain_text("trained")
@@ -279,6 +287,8 @@ def test_the_place_in_line_stop_and_a_closed_tab(page, browser, server, hold, mo
 
     button(page, "Stop").click()
     expect(page.locator("#training")).to_contain_text("Stopped. The quick result still answers.")
+    button(page, "Back to the stage").click()
+    in_sight(page.locator(".verdict").get_by_text("Quick result: "))
     expect(page.get_by_role("progressbar")).to_have_count(0)
     training.set()
     button(page, "Train it").click()
@@ -317,7 +327,7 @@ def test_results_stay_with_their_erasure(page, hold, tmp_path):
     open_panel(page, "Bring it back")
     button(page, "Try to bring it back").click()
     expect(page.get_by_role("cell", name="reverse logic").first).to_be_visible()
-    button(page, "lion").click()
+    button(page, "lion").last.click()
     expect(button(page, "Try to bring it back")).to_be_visible()
 
     scoring = hold(gpu, "evaluate_job")
@@ -336,7 +346,8 @@ def test_results_stay_with_their_erasure(page, hold, tmp_path):
     open_panel(page, "Your erasures")
     page.get_by_role("radio", name="mango").click()
     open_panel(page, "What if")
-    page.get_by_label("Erase again with").select_option("method: instant")
+    in_sight(page.get_by_text("Removes the null space"))
+    page.get_by_role("radio", name="method: instant").click()
     button(page, "Run it and compare").click()
     expect(page.locator("#comparison")).to_contain_text("B: mango")
     page.reload()
@@ -348,33 +359,21 @@ def test_results_stay_with_their_erasure(page, hold, tmp_path):
     assert "mango" in download(button(page, "Report to hand in"), tmp_path).name
 
 
-def test_show_me_and_every_lesson(page):
+def test_show_me_and_the_eigenspectra(page):
     button(page, "Learn").click()
-    expect(page.get_by_text("Erase a concept first").first).to_be_visible()
+    button(page, "3. Gate").click()
+    in_sight(button(page, "Erase “cat”"))
     button(page, "Show me").click()
     expect(side(page, "erased")).to_contain_text("Without cat")
     settle(page)
     open_panel(page, "Eigenspectra")
-    before = int(page.locator("#null-space").inner_text().split()[0])
-    slide(page, "ε", 3)
-    assert int(page.locator("#null-space").inner_text().split()[0]) > before
-
-    button(page, "Learn").click()
-    lessons = page.locator("#learn")
-    alive = {
-        "strength": lambda: lessons.get_by_text("% erased").first,
-        "map": lambda: lessons.locator(".map"),
-        "epsilon": lambda: lessons.get_by_text("Retained covariance"),
-        "flatness": lambda: slide(page, "What if the spectrum were…", -1) or lessons.get_by_text("0.0000").last,
-        "cutoff": lambda: lessons.get_by_text("FA = 0%"),
-        "attack": lambda: button(page, "Try to bring it back").click() or lessons.get_by_text("only bans the word on"),
-    }
-    for number, lesson in enumerate(asset("lessons"), 1):
-        button(page, f"{number}. {lesson['short']}").click()
-        in_sight(page.get_by_role("heading", name=lesson["title"]))
-        expect(lessons.locator("math")).to_be_visible()
-        expect(alive[lesson["control"]]()).to_be_in_viewport()
-        shot(page, f"lesson-{number}")
+    size = page.locator("#panel dd").first
+    before = int(size.inner_text().split()[0])
+    slide(page, "ε", 0)
+    assert int(size.inner_text().split()[0]) > before
+    in_sight(page.get_by_text("The retained patches’ covariance"))
+    button(page, "Explain this").first.click()
+    in_sight(page.locator("[data-toy=nullSpace]"))
 
 
 # Runs after every change to the page, and keeps each moment at which its parts were about different things.
@@ -445,7 +444,7 @@ def test_a_visitor_whose_folder_has_expired_is_told(page, server):
     in_sight(page.get_by_role("alert").filter(has_text="You were away"))
 
 
-def test_on_zerogpu_a_job_carries_its_visitors_request_and_a_slider_acts_on_release(page, server, monkeypatch):
+def test_on_zerogpu_a_job_carries_its_visitors_request_and_the_strength_waits_for_apply(page, server, monkeypatch):
     callers, chat_job = [], gpu.chat_job
 
     def noting(*args):
@@ -463,14 +462,14 @@ def test_on_zerogpu_a_job_carries_its_visitors_request_and_a_slider_acts_on_rele
             break
     assert "Chrome" in callers[-1].headers["user-agent"]
 
-    button(page, "Learn").click()
-    button(page, "5. Scores").click()
-    slider = page.get_by_role("slider", name="Tokens allowed")
-    slider.evaluate("slider => { slider.value = 3; slider.dispatchEvent(new Event('input', {bubbles: true})) }")
+    erase(page, "kiwi")
+    asked = len(callers)
+    slide(page, "Strength", 0)
+    assert len(callers) == asked
+    button(page, "Apply").click()
+    expect(button(page, "Apply")).to_have_count(0)
     settle(page)
-    expect(page.locator("#learn output")).not_to_have_text("3")
-    slider.dispatch_event("change")
-    expect(page.locator("#learn output")).to_have_text("3")
+    assert len(callers) == asked + 1
 
 
 def test_erasures_outlast_a_restart_of_the_server(browser, models, pool, tmp_path):

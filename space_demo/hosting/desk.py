@@ -5,7 +5,7 @@ Nothing here is a copy. Each result is looked up by all that it depends on, and 
 
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -13,13 +13,14 @@ from typing import Any
 
 from space_demo.concepts import GENERAL_QUESTION
 from space_demo.erase.anchors import Selection
+from space_demo.erase.check import Check
 from space_demo.erase.settings import METHODS, Settings
 from space_demo.errors import SpaceError
 from space_demo.hosting import gpu
 from space_demo.hosting.jobs import Job, Jobs
 from space_demo.hosting.orders import Order, Request
 from space_demo.hosting.photos import photos_of
-from space_demo.hosting.state import State, Testing
+from space_demo.hosting.state import FULL_STRENGTH, State, Testing
 from space_demo.hosting.studio import ON_PAGE, QUICK_METHOD, Studio
 from space_demo.hosting.visitors import QUICK, Kept, Visitor, store, stored
 from space_demo.pool.cache import fingerprint
@@ -30,7 +31,8 @@ from space_demo.vlm.chat import Turn
 
 UNUSED_SECONDS = 600  # after which a desk leaves the memory. Its state is on disk.
 JOBS_AT_ONCE = 4
-STUDIES = {"score": "Scoring", "compare": "Comparing", "attack": "Bringing it back"}  # each with its job's title
+# The kinds of job that study a finished erasure, each with its title.
+STUDIES = {"score": "Scoring", "compare": "Comparing", "attack": "Bringing it back", "paper": "The paper’s method"}
 
 
 @dataclass(frozen=True)
@@ -87,7 +89,7 @@ class Desk:
         """Select the erasure that an order gives, and make it if it is not there yet."""
         run = self.studio.run_of(order.request)
         if run != self.state.run:
-            self.update(strength=1.0)
+            self.update(**FULL_STRENGTH)
         self.update(order=order, run=run)
         if kept := self.kept:
             kept.set_deleted(False)
@@ -99,7 +101,7 @@ class Desk:
 
     def select(self, kept: Kept | None) -> None:
         order = kept.order if kept else self.state.order.emptied()
-        self.update(order=order, run=kept.run if kept else "", draft=None, strength=1.0)
+        self.update(order=order, run=kept.run if kept else "", draft=None, **FULL_STRENGTH)
 
     def erasing(self, order: Order) -> Steps[Kept]:
         """The finished erasure of an order, which is not thereby selected."""
@@ -162,20 +164,35 @@ class Desk:
         """A short job about the selected erasure and photo."""
         if not (kept := self.kept):
             return None
-        work = partial(self.studio.look, self.visitor.token, job, kept.erasure, self.photo, *args)
-        return self.jobs.need(job.__name__, (kept, self.photo, *args), work)
+        return self.measure(job, (kept, self.photo, *args), kept.erasure, self.photo, *args)
+
+    def measure(self, job: Callable[..., Any], key: Hashable, *args: object) -> Job:
+        """A short job for the model. The key stands for all that its result depends on."""
+        return self.jobs.need(job.__name__, key, partial(self.studio.look, self.visitor.token, job, *args))
+
+    def check(self, kept: Kept) -> Job:
+        def work() -> Steps[dict[str, Check]]:
+            selection = yield from self.studio.select(self.visitor, _request_of(kept.order))
+            return (yield from self.studio.look(self.visitor.token, gpu.check_job, kept.erasure, selection))
+
+        return self.jobs.need("check", kept, work)
 
     def firing(self, request: Request, selection: Selection) -> Job | None:
         """Where the request would fire on the photo. Not on ZeroGPU, where every keystroke would spend quota."""
         if self.studio.metered or METHODS[request.settings.method].start != "gate":
             return None
-        work = partial(self.studio.look, self.visitor.token, gpu.firing_job, selection, self.photo)
-        return self.jobs.need("firing", (repr(replace(request, unticked=())), self.photo), work)
+        key = (repr(replace(request, unticked=())), self.photo)
+        return self.measure(gpu.firing_job, key, selection, self.photo)
+
+    @property
+    def strength(self) -> float:
+        """That of the stage's answers. On ZeroGPU the slider waits for Apply, or each stop would spend quota."""
+        return self.state.applied_strength if self.studio.metered else self.state.strength
 
     @property
     def subject(self) -> str:
         """What a chat is about. When it changes, the chat starts again from its last message."""
-        return fingerprint(self.kept, self.photo.digest, self.state.strength)
+        return fingerprint(self.kept, self.photo.digest, self.strength)
 
     def messages(self) -> Sequence[str]:
         if self.state.asked:
@@ -191,7 +208,7 @@ class Desk:
         for message in self.messages():
             job = None
             if len(history) == len(exchanges):
-                work = partial(chat, history, message, self.state.strength)
+                work = partial(chat, history, message, self.strength)
                 job = self.jobs.need("chat", (subject, history, message), work)
                 if job.done:
                     original, erased = job.value
@@ -239,6 +256,9 @@ class Desk:
         visitor = self.visitor
         trials = yield from self.studio.look(visitor.token, gpu.attack_job, kept.erasure, photo, visitor.folder)
         store(self.attack_of(kept, photo), trials)
+
+    def erasing_by_paper(self, run: str) -> Steps[Kept]:
+        return self.erasing(self.visitor[run].order.by_paper())
 
     def _trained(self, run: str) -> Steps[Kept]:
         """A result about the quick erasure would be out of date as soon as the trained one took over."""

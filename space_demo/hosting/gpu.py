@@ -11,6 +11,7 @@ from torch import Tensor
 from space_demo.api import Space
 from space_demo.erase.anchors import Selection
 from space_demo.erase.baselines import word_ban
+from space_demo.erase.check import Check, quick_check
 from space_demo.erase.erasure import Erasure
 from space_demo.erase.preview import firing
 from space_demo.erase.settings import Settings
@@ -19,18 +20,16 @@ from space_demo.evaluation import Scope, evaluate
 from space_demo.pool.folders import Pool
 from space_demo.pool.pictures import Picture
 from space_demo.progress import Steps
-from space_demo.scoring.inspection import attack, likeliest, touched
+from space_demo.scoring.inspection import attack, touched
 from space_demo.scoring.report import Report
 from space_demo.scoring.trials import Trial
 from space_demo.vlm.chat import Turn
-from space_demo.vlm.decoding import Answer, Question, answer
 from space_demo.vlm.edit import Edit
 from space_demo.vlm.hardware import within_memory
 from space_demo.vlm.treatment import ORIGINAL
 
 # Seconds asked of ZeroGPU. An anonymous visitor has 120 a day, and 1.5 times a request must be left.
 SHORT = 15
-LONG = 60
 LONGEST = 75
 ANSWER_TOKENS = 64
 
@@ -69,8 +68,16 @@ def erase_seconds(selection: Selection, settings: Settings) -> int:
     return min(LONGEST, 25 + len(selection.concepts.erase) * settings.schedule[0] // 3)
 
 
+def evaluate_seconds(erasure: Erasure) -> int:
+    return min(LONGEST, 25 + 5 * len(erasure.record.concepts.erase))
+
+
 def erase_job(space: Space, selection: Selection, settings: Settings, check: bool) -> Steps[Erasure]:
     return space.erasing(selection, settings, check=check)
+
+
+def check_job(space: Space, erasure: Erasure, selection: Selection) -> Steps[dict[str, Check]]:
+    return quick_check(space.vlm, selection, erasure.treatment(space.vlm), selection.pictures)
 
 
 def evaluate_job(space: Space, erasure: Erasure, photos: Pool, scope: Scope) -> Steps[Report]:
@@ -84,13 +91,8 @@ def chat_job(
     return space.chats.reply(treatment, photo, history, message, ANSWER_TOKENS, strength)
 
 
-def likeliest_job(space: Space, erasure: Erasure, photo: Picture, strength: float) -> dict[str, tuple[float, float]]:
-    edit = _edit(space, erasure).scaled(strength)
-    return likeliest(space.vlm, space.chats.features(photo), edit, erasure.record.concepts.question)
-
-
 def touched_job(space: Space, erasure: Erasure, photo: Picture, strength: float) -> Tensor:
-    return touched(space.vlm, space.chats.features(photo), _edit(space, erasure).scaled(strength))
+    return touched(space.vlm, space.chats.features(photo), edit_of(space, erasure).scaled(strength))
 
 
 def firing_job(space: Space, selection: Selection, photo: Picture) -> Tensor:
@@ -104,11 +106,7 @@ def attack_job(space: Space, erasure: Erasure, photo: Picture, cache: Path) -> S
     return attack(vlm, treatments, concepts, others, photo, space.chats.features(photo), cache)
 
 
-def original_job(space: Space, photo: Picture, question: Question) -> Answer:
-    return answer(space.vlm, space.vlm.tokens(space.chats.features(photo)), [[question]])[0][0]
-
-
-def _edit(space: Space, erasure: Erasure) -> Edit:
+def edit_of(space: Space, erasure: Erasure) -> Edit:
     if not (edit := erasure.treatment(space.vlm).edit):
-        raise SpaceError("This baseline changes no weights, so it has no strength.")
+        raise SpaceError("This baseline changes no weights, so there is no edit to look at.")
     return edit

@@ -87,6 +87,10 @@ class Order:
     def without_off(self) -> "Order":
         return replace(self, names=self.active, off=())
 
+    def by_paper(self) -> "Order":
+        """The same erasure by the paper's method, with its own schedule."""
+        return replace(self, settings=replace(self.settings, method="paper", steps=0, learning_rate=0.0))
+
     def emptied(self) -> "Order":
         """Only what does not belong to any concept."""
         return Order(self.pool, self.settings)

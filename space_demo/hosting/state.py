@@ -10,7 +10,8 @@ from space_demo.pool.pictures import Picture
 from space_demo.scoring.probes import SHORT
 
 # The stops of the slider. A gate's write is so large that it has replaced a patch long before full strength.
-STRENGTHS = (0.0, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0, 2.0, 3.0)
+STRENGTHS = (0.0, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0, 3.0)
+FULL_STRENGTH = {"strength": 1.0, "applied_strength": 1.0}
 
 
 @dataclass(frozen=True)
@@ -26,8 +27,9 @@ class Testing:
 class Dials:
     """Where the sliders and boxes of the panels and lessons stand."""
 
-    epsilon: Annotated[int, Field(ge=-6, le=6)] = 0  # cuts away from the erasure's own
-    flatness: Annotated[float, Field(ge=-1, le=1)] = 0.0
+    epsilon: Annotated[int, Field(le=0)] | None = None  # stops down from the largest ε, or None for the erasure's own
+    cut: Annotated[int, Field(le=0)] | None = None  # the same, in Eigenspectra
+    step: Annotated[int, Field(ge=0)] = 0  # of training
     tokens: Annotated[int, Field(ge=1, le=SHORT)] = SHORT
     mapped: Annotated[str, Field(max_length=200)] = "cat"
     variant: Annotated[str, Field(max_length=200)] = "no projector"
@@ -42,9 +44,10 @@ class State:
     focus: str = ""  # the concept whose anchors are shown
     photo_chosen: bool = False  # since the last new concept, so that it is not swapped for a picture of that
     strength: float = 1.0
+    applied_strength: float = 1.0  # what the chat uses on ZeroGPU
     asked: tuple[str, ...] = ()  # the chat's messages
     asked_about: str = ""  # a fingerprint of the erasure, photo and strength that they were put to
     testing: Testing = Testing()
     dials: Dials = Dials()
     panel: str = ""
-    lesson: int = 0  # from 1, or 0 for the stage
+    lesson: int = 0  # the number of a lesson's screen, or 0 for the stage

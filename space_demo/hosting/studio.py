@@ -37,7 +37,7 @@ from space_demo.pool.starter import example_photos
 from space_demo.progress import Progress, Steps, finish
 from space_demo.scoring.judge import Judge, judge_named, judged
 from space_demo.scoring.report import Report
-from space_demo.storage import cache_root
+from space_demo.storage import cache_root, shared_name
 from space_demo.vlm.chat import Turn
 
 ON_PAGE = Scope(per_target=8, per_neighbour=2, neighbours=24)
@@ -141,7 +141,8 @@ class Studio:
         erasure = load_erasure(archive)
         yield from self.ready()
         vlm = self.space.vlm
-        erasure.check_fits(vlm)
+        with _known_as(shared_name(vlm.name), vlm.name):
+            erasure.check_fits(vlm)
         order = Order.of(erasure.record)
         if not (request := order.request):
             raise SpaceError("This erasure names no concept.")
@@ -186,7 +187,7 @@ class Studio:
             own_is_here = record.pool in (*self.pools, *visitor.uploads())  # if not, the report says so
             index = yield from self.index(visitor, record.pool if own_is_here else self.default_pool)
             pool = stand_by(self.space.retriever, record, index)
-        scoring = self._worker.run(gpu.evaluate_job, gpu.LONG, kept.erasure, pool, scope)
+        scoring = self._worker.run(gpu.evaluate_job, gpu.evaluate_seconds(kept.erasure), kept.erasure, pool, scope)
         report = yield from self._lines["long"].take_turn(visitor.token, scoring)
         return replace(report, trials=tuple((yield from judged(report.trials, judge)))) if judge else report
 

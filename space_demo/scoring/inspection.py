@@ -22,17 +22,19 @@ from space_demo.vlm.treatment import Treatment
 CANDIDATES = 3
 
 
-def likeliest(vlm: VLM, features: Tensor, edit: Edit, question: str) -> dict[str, tuple[float, float]]:
-    """The answers that either model favours, with the chance that each model opens with them."""
+def favourite_answers(vlm: VLM, features: Tensor, edit: Edit, question: str) -> list[str]:
+    """The openings that the original model favours, and then those of the erased one."""
     tokens = torch.cat([vlm.tokens(features), vlm.tokens(features, edit)])
     said = answer(vlm, tokens, [[Question((question,), 3, rank=rank) for rank in range(CANDIDATES)]] * 2)
-    replies = list(dict.fromkeys(text for row in said for one in row if (text := one.text.rstrip(". "))))
-    if not replies:
+    return list(dict.fromkeys(text for row in said for one in row if (text := one.text.rstrip(". "))))
+
+
+def answer_chances(vlm: VLM, tokens: Tensor, question: str, answers: Sequence[str]) -> dict[str, float]:
+    """The chance that the model opens with each answer, given one picture's tokens."""
+    if not answers:
         return {}
-    before, after = read(vlm, tokens, [[Ask(question, reply) for reply in replies]] * 2)
-    return {
-        r: (float(b.log_prob.exp()), float(a.log_prob.exp())) for r, b, a in zip(replies, before, after, strict=True)
-    }
+    [readings] = read(vlm, tokens, [[Ask(question, reply) for reply in answers]])
+    return {reply: float(reading.log_prob.exp()) for reply, reading in zip(answers, readings, strict=True)}
 
 
 def touched(vlm: VLM, features: Tensor, edit: Edit) -> Tensor:

@@ -32,8 +32,8 @@ def build(desks: Desks) -> gr.Blocks:
 
     expiry = (60, 60 * LIMITS.idle_minutes)
     with gr.Blocks(title="SPACE demo", analytics_enabled=False, delete_cache=expiry, fill_width=True) as blocks:
-        style = (ASSETS / "style.css").read_text("utf-8")  # not given to `launch`, which would rewrite its selectors
-        script = (ASSETS / "page.js").read_text("utf-8")
+        style = _joined("style.css", "lessons.css")  # not given to `launch`, which would rewrite its selectors
+        script = _joined("toys.js", "page.js")
         page = gr.HTML(frame(), head=f"<style>{style}</style>", js_on_load=script, apply_default_css=False)
         page.vouch(vouch, api_visibility="private", show_progress="hidden", concurrency_limit=8)
         add_endpoints(desks.studio)
@@ -64,6 +64,10 @@ def launch(studio: Studio, **options: Any) -> gr.Blocks:
         **options,
     )
     return blocks
+
+
+def _joined(*assets: str) -> str:
+    return "\n".join((ASSETS / name).read_text("utf-8") for name in assets)
 
 
 def _login_advice() -> str | None:

@@ -39,3 +39,7 @@ def ask_afresh(desk: Desk, value: Annotated[str, Field(max_length=LIMITS.message
 
 def strength(desk: Desk, value: Annotated[int, Field(ge=0, lt=len(STRENGTHS))]) -> None:
     desk.update(strength=STRENGTHS[value])
+
+
+def apply_strength(desk: Desk) -> None:
+    desk.update(applied_strength=desk.state.strength)

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from dataclasses import asdict, dataclass
-from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
@@ -12,6 +11,7 @@ from space_demo.scoring.metrics import Figure
 from space_demo.scoring.report import AUC_TITLE, LEAKS, Report
 from space_demo.scoring.trials import Trial
 from space_demo.scoring.verdicts import Grade, Verdict
+from space_demo.storage import shared_name
 from space_demo.ui import plots
 
 SHOWN = 120  # answers behind each figure; the exports hold them all
@@ -58,16 +58,16 @@ def report_card(report: Report) -> str:
 def hand_in(erasure: Erasure, report: Report) -> str:
     """A whole run in one file that needs no network."""
     record, spectra = erasure.record, erasure.record.spectra
-    figures = [plots.loss_curves(record.losses)] if record.losses else []
+    figures = [plots.loss_curve(record.losses, name) for name in sorted(record.losses[0])] if record.losses else []
     if spectra:
         figures += [
             plots.retained_spectrum(spectra, spectra.chosen),
             plots.bound_and_measured(spectra, spectra.chosen),
-            plots.feature_spectra({"before": spectra.before, "after": spectra.after}),
+            plots.spectrum_changes(spectra.before, {"erased": spectra.after}),
         ]
     return _TEMPLATES.get_template("templates/report_to_hand_in.html").render(
         record=record,
-        model=Path(record.model).name if Path(record.model).is_absolute() else record.model,
+        model=shared_name(record.model),
         card=report_card(report),
         plots=[plot.to_html(full_html=False, include_plotlyjs=i == 0) for i, plot in enumerate(figures)],
         settings=asdict(record.settings),

@@ -51,6 +51,16 @@ def rounded(value: float) -> str:
     return f"{float(f'{value:.3g}'):,.12g}"
 
 
+def percent(share: float) -> str:
+    """A small share keeps a decimal, so that it is not taken for nothing."""
+    return f"{share:.1%}" if 0.0005 <= share < 0.01 else f"{share:.0%}"
+
+
+def place_among(dial: int | None, stops: Sequence[object], own: int) -> int:
+    """The stop that a dial for ε stands at: the erasure's own, until it is moved."""
+    return own if dial is None else min(-dial, len(stops) - 1)
+
+
 def sparkline(values: Sequence[float], log: bool = False) -> str:
     """The points of a line that fills a box of 100 by 100."""
     heights = [math.log(max(value, 1e-12)) for value in values] if log else list(values)

@@ -11,6 +11,7 @@ from space_demo.erase.settings import Settings
 from space_demo.errors import SpaceError
 from space_demo.hosting.desk import Desk
 from space_demo.hosting.orders import Order
+from space_demo.hosting.state import FULL_STRENGTH
 from space_demo.limits import LIMITS
 from space_demo.pool.starter import example_photos
 from space_demo.ui.stage import Stage
@@ -34,8 +35,13 @@ def erase(desk: Desk, value: str) -> None:
 
 
 def show_me(desk: Desk) -> None:
+    desk.update(lesson=0)
+    erase_example(desk)
+
+
+def erase_example(desk: Desk) -> None:
     photo = example_photos()[0]
-    desk.update(photo=photo, draft=None, asked=(), strength=1.0, lesson=0)
+    desk.update(photo=photo, draft=None, asked=(), **FULL_STRENGTH)
     desk.place(Order(desk.studio.default_pool).adding(str(photo.label)))
 
 

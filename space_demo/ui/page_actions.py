@@ -4,8 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field, TypeAdapter
 
-from space_demo.assets import asset
 from space_demo.hosting.desk import Desk
+from space_demo.ui.lessons import SCREENS
 from space_demo.ui.panels import PANELS
 
 
@@ -19,11 +19,11 @@ def panel(desk: Desk, value: str) -> None:
     desk.update(panel=value if value in PANELS else "", lesson=0)
 
 
-def lesson(desk: Desk, value: Annotated[int, Field(ge=0, le=len(asset("lessons")))]) -> None:
+def lesson(desk: Desk, value: Annotated[int, Field(ge=0, le=len(SCREENS))]) -> None:
     desk.update(lesson=value)
 
 
-def dial(desk: Desk, name: Literal["epsilon", "flatness", "tokens", "mapped", "variant"], value: str) -> None:
+def dial(desk: Desk, name: Literal["epsilon", "cut", "step", "tokens", "mapped", "variant"], value: str) -> None:
     dials = desk.state.dials
     desk.update(dials=TypeAdapter(type(dials)).validate_python(vars(dials) | {name: value}))
 

@@ -1,26 +1,34 @@
 """Plotly figures. Blue is always the original and orange the erased model, and a dash or a pattern says so too."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from html import escape
+from threading import Lock
 from typing import Any
 
 import plotly.graph_objects as go
+from cachetools import LRUCache, cached
 
-from space_demo.erase.spectra import Cut, Spectra, spectral_entropy
+from space_demo.erase.spectra import Cut, Projection, Spectra
+from space_demo.pool.cache import fingerprint
 
 BLUE, ORANGE, GREEN, GREY = "#2b8ad1", "#e69f00", "#009e73", "#8a93a3"
-_LINES = ({"color": BLUE}, {"color": ORANGE, "dash": "dash"}, {"color": GREEN, "dash": "dot"})
+_LINES = ({"color": BLUE}, {"color": ORANGE, "dash": "dash"}, {"color": GREEN, "dash": "dot"}, {"color": GREY})
+_BARS = ({"color": ORANGE}, {"color": GREEN, "pattern": {"shape": "/"}})
+HEIGHT = 300  # as .plot in style.css
+SINGLE_AXES = 5  # of a spectrum; the smaller ones are added up in groups
+SLIDER_POINTS = 40  # what it spans under a slider, so that the scale holds still from one stop or photo to the next
+LEAST_POINTS = 5  # the least that a spectrum's plot spans, so that a tiny difference looks tiny
 
 
-def figure(title: str, x: str, y: str, traces: Sequence[Any], height: int = 320, **layout: Any) -> go.Figure:
+def figure(title: str, x: str, y: str, traces: Sequence[Any], **layout: Any) -> go.Figure:
     axis = {"gridcolor": "rgba(128,128,128,.2)", "zeroline": False, "automargin": True, "exponentformat": "none"}
     look = {
         "template": "none",
         "title": {"text": title, "font": {"size": 14}, "x": 0.02},
         "xaxis": axis | {"title": {"text": x}},
         "yaxis": axis | {"title": {"text": y}},
-        "height": height,
-        "margin": {"l": 55, "r": 15, "t": 40, "b": 45},
+        "height": HEIGHT,
+        "margin": {"l": 55, "r": 15, "t": 32, "b": 45},
         "paper_bgcolor": "rgba(0,0,0,0)",
         "plot_bgcolor": "rgba(0,0,0,0)",
         "legend": {"orientation": "h", "y": 0, "yref": "container", "yanchor": "bottom"},
@@ -30,13 +38,17 @@ def figure(title: str, x: str, y: str, traces: Sequence[Any], height: int = 320,
     return go.Figure(list(traces), look).update_layout(**layout)
 
 
-def loss_curves(losses: Sequence[Mapping[str, float]]) -> go.Figure:
+@cached(LRUCache(64), key=lambda draw, *data: (draw, fingerprint(*data)), lock=Lock())
+def as_json(draw: Callable[..., go.Figure], *data: object) -> str:
+    """Plotly is slow to build a figure, and the page is drawn again at every change."""
+    return draw(*data).to_json()
+
+
+def loss_curve(losses: Sequence[Mapping[str, float]], name: str) -> go.Figure:
+    """Each loss has a plot of its own, from zero, since their sizes differ too much to share an axis."""
     steps = list(range(1, len(losses) + 1))
-    traces = [
-        go.Scatter(x=steps, y=[step.get(name) for step in losses], name=escape(name), line=line, mode="lines+markers")
-        for name, line in zip(sorted(losses[0]) if losses else (), _LINES, strict=False)
-    ]
-    return figure("Losses: each step sees other pictures", "Training step", "Loss", traces, 260, showlegend=True)
+    curve = go.Scatter(x=steps, y=[step.get(name) for step in losses], line_color=ORANGE, mode="lines+markers")
+    return figure(escape(name), "Training step", "Loss", [curve], yaxis_rangemode="tozero")
 
 
 def retained_spectrum(spectra: Spectra, cut: Cut) -> go.Figure:
@@ -44,49 +56,60 @@ def retained_spectrum(spectra: Spectra, cut: Cut) -> go.Figure:
     traces = [
         go.Scatter(x=ranks[:split], y=values[:split], name="protected", mode="markers", marker_color=BLUE),
         go.Scatter(x=ranks[split:], y=values[split:], name="null space", line_color=GREEN, mode="lines"),
-        go.Scatter(x=[1, ranks[-1]], y=[cut.epsilon] * 2, name=f"ε = {cut.epsilon:.3g}", line=_LINES[1], mode="lines"),
+        go.Scatter(x=[1, ranks[-1]], y=[cut.epsilon] * 2, name="ε", line=_LINES[1], mode="lines"),
     ]
-    x = f"Direction (the top {len(values)} of {spectra.dimensions:,})"
-    plot = figure("Retained covariance Σ", x, "Eigenvalue λ", traces, yaxis_type="log", yaxis_dtick=1)
+    x = f"Axis (the first {len(values)} of {spectra.dimensions:,})"
+    plot = figure("The retained patches’ covariance Σ", x, "Eigenvalue", traces, yaxis_type="log", yaxis_dtick=1)
     return plot.add_vrect(split + 0.5, ranks[-1], fillcolor=GREEN, opacity=0.1, line_width=0)
 
 
 def bound_and_measured(spectra: Spectra, cut: Cut) -> go.Figure:
-    protected, traces = [str(c.protected) for c in spectra.cuts], []
-    for (field, name), line in zip({"seen": "seen", "bound": "bound", "unseen": "unseen"}.items(), _LINES, strict=True):
-        sizes = [12 if c == cut else 4 for c in spectra.cuts]
-        values = [getattr(c, field) for c in spectra.cuts]
-        traces.append(go.Scatter(x=protected, y=values, name=name, line=line, mode="lines+markers", marker_size=sizes))
-    title = "Change on retained pictures (Theorem A.1)"
-    plot = figure(title, "Protected directions", "E‖Δy‖²", traces, xaxis_type="category")
-    return plot.update_yaxes(type="log", dtick=1, exponentformat="power")
+    cuts = spectra.cuts
+    curves = {
+        "retained patches": [one.at_unit_size(one.seen) for one in cuts],
+        "bound, ε": [one.epsilon for one in cuts],
+        "anchors": [one.at_unit_size(one.unseen) for one in cuts if one.unseen is not None],
+    }
+    return _energies("Change by an edit of size 1", [one.protected for one in cuts], curves, cuts.index(cut))
 
 
-def feature_spectra(spectra: Mapping[str, list[float]]) -> go.Figure:
+def readings(projections: Sequence[Projection], place: int) -> go.Figure:
+    curves = {
+        "key, on retained": [one.retained for one in projections],
+        "bound, ε": [one.epsilon for one in projections],
+        "key, on this photo": [one.photo for one in projections],
+        "careless key, on retained": [one.careless for one in projections],
+    }
+    return _energies("What a key of length 1 reads", [one.protected for one in projections], curves, place)
+
+
+def spectrum_changes(before: list[float], afters: Mapping[str, list[float]], points: float = 0) -> go.Figure:
+    """How much of the spectrum each axis has gained or lost. The plot spans at least `points` either way."""
+    bars = []
+    for (name, after), marker in zip(afters.items(), _BARS, strict=False):
+        changes = grouped_changes(before, after)
+        bars.append(go.Bar(x=list(changes), y=list(changes.values()), name=escape(name), marker=marker))
+        points = max(points, LEAST_POINTS, *map(abs, changes.values()))
+    plot = figure("The spectrum, erased less original", "Axes, largest first", "Percentage points", bars)
+    plot.update_traces(texttemplate="%{y:+.1f}", textposition="outside").update_xaxes(type="category")
+    return plot.update_yaxes(range=[-1.25 * points, 1.25 * points], zeroline=True, zerolinecolor=GREY)
+
+
+def grouped_changes(before: list[float], after: list[float]) -> dict[str, float]:
+    """In percentage points, which add up to zero."""
+    changes = [100 * (new - old) for old, new in zip(before, after, strict=False)]
+    groups = {str(place + 1): change for place, change in enumerate(changes[:SINGLE_AXES])}
+    middle = 4 * SINGLE_AXES
+    return groups | {f"{SINGLE_AXES + 1}–{middle}": sum(changes[SINGLE_AXES:middle]), "the rest": sum(changes[middle:])}
+
+
+def _energies(title: str, protected: list[int], curves: Mapping[str, list[float]], place: int) -> go.Figure:
+    """ε grows to the right, as on the sliders. The chosen one is marked."""
     traces = [
-        go.Scatter(
-            x=list(range(1, len(values) + 1)),
-            y=values,
-            name=f"{escape(name)}: entropy {spectral_entropy(values):.3f}",
-            line=line,
-            mode="lines",
-        )
-        for (name, values), line in zip(spectra.items(), _LINES, strict=False)
+        go.Scatter(x=list(map(str, protected)), y=values, name=name, line=line, mode="lines+markers", marker_size=4)
+        for (name, values), line in zip(curves.items(), _LINES, strict=False)
+        if values
     ]
-    title = "The features' spectrum (Theorem A.2)"
-    plot = figure(title, "Direction", "Share of the variance", traces, xaxis_type="log", yaxis_type="log")
-    return plot.update_yaxes(range=[-6, 0], dtick=2).update_xaxes(dtick=1)
-
-
-def answer_bars(chances: Mapping[str, tuple[float, float]]) -> go.Figure:
-    ranked = sorted(chances.items(), key=lambda item: item[1][0] - item[1][1])
-    names = [escape(name) for name, _ in ranked]
-    sides = (("original", {"color": BLUE}), ("erased", {"color": ORANGE, "pattern": {"shape": "/"}}))
-    traces = [
-        go.Bar(y=names, x=[pair[i] for _, pair in ranked], name=name, marker=marker, orientation="h")
-        for i, (name, marker) in enumerate(sides)
-    ]
-    plot = figure("The likeliest answers", "Chance of opening with it", "", traces, yaxis_type="category")
-    return plot.update_traces(texttemplate="%{x:.0%}", textposition="outside").update_xaxes(
-        range=[0, 1.12], tickformat=".0%"
-    )
+    plot = figure(title, "Protected axes", "Energy", traces, yaxis_type="log", yaxis_dtick=1)
+    plot.update_xaxes(type="category", autorange="reversed", tickangle=0)
+    return plot.add_vrect(place - 0.4, place + 0.4, fillcolor=GREY, opacity=0.25, line_width=0)

@@ -1,7 +1,10 @@
 """What the first screen shows, read from a visitor's desk for one drawing of the page."""
 
+from bisect import bisect_left
 from dataclasses import dataclass
 from functools import cached_property
+
+from torch import Tensor
 
 from space_demo.erase.anchors import Selection
 from space_demo.erase.check import Check
@@ -9,12 +12,14 @@ from space_demo.hosting import gpu
 from space_demo.hosting.desk import Desk
 from space_demo.hosting.jobs import Job
 from space_demo.hosting.photos import photos_of
+from space_demo.hosting.state import STRENGTHS
 from space_demo.pool.pictures import Picture
 from space_demo.pool.starter import example_photos
 from space_demo.ui import drawing
 
 FAINTEST = 0.05  # the least glow that can be seen
 STRAY = 0.03  # a share of the patches that may light up by chance
+CHANGED = "Patches that the edit changes"
 
 
 @dataclass(frozen=True)
@@ -94,22 +99,31 @@ class Stage:
     @cached_property
     def glow(self) -> Glow | None:
         """What the typed concepts would erase, and after Enter what the erasure does change."""
-        answering = self.desk.conversation()[0].job
-        if answering and answering.running and not answering.value:
-            return None  # the answer comes first, and leaves the photo's features ready
+        if self._awaits_answer:
+            return None
         if self.state.draft and self.state.draft.request and self.selection:
             job = self.desk.firing(self.state.draft.request, self.selection)
             caption = "Patches that would be erased"
         elif not self.state.draft and self.kept and self.kept.erasure.edit:
-            job = self.desk.look(gpu.touched_job, self.state.strength)
-            caption = "Patches that the erasure changes"
+            job = self.desk.look(gpu.touched_job, self.desk.strength)
+            caption = CHANGED
         else:
             return None
-        if not job or not job.done:
-            return None
-        lit_share = float((job.value > FAINTEST).float().mean())
-        cropped = self.desk.studio.space.vlm.family.crops
-        return Glow(drawing.mask_uri(job.value), cropped, lit_share, caption if lit_share else "No patch lights up")
+        return self.glow_of(job.value, caption) if job and job.done else None
+
+    def glow_of(self, grid: Tensor, caption: str = CHANGED) -> Glow:
+        lit_share = float((grid > FAINTEST).float().mean())
+        caption = f"{caption}: {drawing.percent(lit_share)}" if lit_share else "No patch lights up"
+        return Glow(drawing.mask_uri(grid), self.cropped, lit_share, caption)
+
+    @property
+    def cropped(self) -> bool:
+        return self.desk.studio.space.vlm.family.crops
+
+    @property
+    def strength_stop(self) -> int:
+        """Where the slider stands."""
+        return bisect_left(STRENGTHS, self.state.strength)
 
     @cached_property
     def lacks_photo(self) -> bool:
@@ -119,7 +133,23 @@ class Stage:
         return self.glow is not None and self.glow.lit_share < STRAY
 
     @cached_property
+    def checking(self) -> Job | None:
+        """The quick result is made with no check, so that it can answer first. This is its check."""
+        if not self.kept or not self.kept.quick:
+            return None
+        begun = self.desk.jobs.find("check", self.kept)
+        return begun if self._awaits_answer else self.desk.check(self.kept)
+
+    @cached_property
     def checks(self) -> list[tuple[str, Check]]:
         """The quick check's verdicts, that of the shown concept first."""
         checks = self.kept.erasure.record.checks if self.kept else {}
+        if self.checking and self.checking.done:
+            checks = self.checking.value
         return sorted(checks.items(), key=lambda check: check[0] != self.concept)
+
+    @cached_property
+    def _awaits_answer(self) -> bool:
+        """The answer comes before other work on the photo, and leaves its features ready."""
+        answering = self.desk.conversation()[0].job
+        return bool(answering and answering.running and not answering.value)

@@ -29,7 +29,8 @@ def score(desk: Desk, value: str) -> None:
 
 def what_if(desk: Desk, value: str) -> None:
     kept = desk.visitor[value]
-    settings = replace(kept.order.settings, **VARIANTS.get(desk.state.dials.variant, {}))
+    variant = VARIANTS.get(desk.state.dials.variant)
+    settings = replace(kept.order.settings, **variant.changes) if variant else kept.order.settings
     if settings == kept.order.settings:
         raise SpaceError("This erasure was already made that way. Choose another change.")
     desk.study("compare", value, desk.comparing, replace(kept.order, settings=settings), desk.testing)
@@ -42,3 +43,7 @@ def compare(desk: Desk, name: str, value: str) -> None:
 
 def attack(desk: Desk, value: str) -> None:
     desk.study("attack", value, desk.attacking, desk.photo)
+
+
+def train_paper(desk: Desk, value: str) -> None:
+    desk.study("paper", value, desk.erasing_by_paper)

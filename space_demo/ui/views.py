@@ -10,8 +10,10 @@ from markupsafe import Markup
 from space_demo.assets import ASSETS, asset
 from space_demo.concepts import DOMAINS
 from space_demo.erase.settings import METHODS, Settings
+from space_demo.erase.spectra import iso_loss, spectral_entropy
 from space_demo.errors import SpaceError
 from space_demo.hosting.desk import Desk
+from space_demo.hosting.experiments import CAPTION
 from space_demo.hosting.offers import title_of
 from space_demo.hosting.state import STRENGTHS
 from space_demo.limits import LIMITS
@@ -19,7 +21,8 @@ from space_demo.names import mentions
 from space_demo.pool.pictures import SUFFIXES
 from space_demo.pool.starter import example_photos
 from space_demo.scoring.probes import SHORT
-from space_demo.ui import drawing, panels
+from space_demo.ui import anchor_map, drawing, panels, plots
+from space_demo.ui.lessons import SCREENS, with_terms
 from space_demo.ui.stage import Stage
 
 HEADER = ("places", "jobs", "notice")
@@ -46,24 +49,33 @@ _templates.filters |= {
     "differences": drawing.differences,
     "sparkline": drawing.sparkline,
     "rounded": drawing.rounded,
+    "percent": drawing.percent,
+    "place_among": drawing.place_among,
+    "across": anchor_map.across,
+    "entropy": spectral_entropy,
+    "iso_loss": iso_loss,
     "equation": _equation,
+    "with_terms": with_terms,
     "title_of": title_of,
     "changed_settings": panels.changed_settings,
     "mentions": mentions,
 }
 _templates.globals |= {
-    "CAPTION": panels.CAPTION,
+    "CAPTION": CAPTION,
     "DOMAINS": DOMAINS,
     "LESSONS": asset("lessons"),
     "LIMITS": LIMITS,
+    "MAP_TICKS": anchor_map.TICKS,
     "METHODS": METHODS,
     "PANELS": panels.PANELS,
+    "SCREENS": SCREENS,
     "SETTINGS": fields(Settings),
     "SHORT": SHORT,
     "STRENGTHS": STRENGTHS,
     "SUFFIXES": sorted(SUFFIXES),
     "VARIANTS": panels.VARIANTS,
     "example_photos": example_photos,
+    "plots": plots,
 }
 
 
@@ -84,7 +96,9 @@ def regions(desk: Desk) -> dict[str, str]:
 
 
 def _drawn(stage: Stage, depth: panels.Panels) -> dict[str, str]:
-    drawn = {name: _macro("stage.html", name, stage) for name in (*HEADER, *STEPS, *PHOTO)}
+    """During a lesson the stage is left empty, since drawing it would set the model to work unseen."""
+    on_stage = HEADER if stage.state.lesson else (*HEADER, *STEPS, *PHOTO)
+    drawn = dict.fromkeys((*STEPS, *PHOTO), "") | {name: _macro("stage.html", name, stage) for name in on_stage}
     drawn |= {name: _macro("panels.html", name, stage, depth) for name in ("tabs", "panel")}
     return drawn | {"learn": _macro("learn.html", "learn", stage, depth)}
 

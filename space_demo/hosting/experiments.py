@@ -1,0 +1,145 @@
+"""The jobs behind the lessons. Each measures every stop of its slider at once, so that no slider needs the model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import isqrt
+
+import torch
+from torch import Tensor
+
+from space_demo.api import Space
+from space_demo.erase.anchors import Selection
+from space_demo.erase.asks import naming
+from space_demo.erase.check import pictures_of
+from space_demo.erase.erasure import Erasure
+from space_demo.erase.gate import Gates
+from space_demo.erase.holding import label_of
+from space_demo.erase.nullspace import NullSpace
+from space_demo.erase.spectra import Projection, project, spectrum_of, whole_ladder
+from space_demo.erase.task import Task
+from space_demo.hosting.gpu import edit_of
+from space_demo.hosting.state import STRENGTHS
+from space_demo.pool.pictures import Picture
+from space_demo.progress import Stage, Steps
+from space_demo.scoring.inspection import answer_chances, favourite_answers, touched
+from space_demo.scoring.metrics import Odds
+from space_demo.scoring.probes import SHORT, ask, yes_or_no
+from space_demo.scoring.trials import run_trials
+from space_demo.vlm.decoding import answer
+from space_demo.vlm.likelihood import read
+
+CAPTION = "Write a caption that says what is in the picture."
+NAME_TOKENS = 6
+ODDS_PICTURES = 6  # of the concept, and as many of its neighbours
+
+
+@dataclass(frozen=True)
+class Caption:
+    """A photo's way through the original model."""
+
+    side: int  # of the grid of patches
+    width: int  # the numbers in one patch
+    picture_tokens: int
+    growing: list[str]  # the answer after each of its tokens
+
+    @property
+    def tokens(self) -> list[str]:
+        return [text[len(before) :] for before, text in zip(["", *self.growing], self.growing, strict=False)]
+
+    def within(self, limit: int) -> str:
+        return ["", *self.growing][: limit + 1][-1]
+
+
+@dataclass(frozen=True)
+class AtStrength:
+    touched: Tensor
+    chances: dict[str, float]  # the same answers at every strength, in the same order
+    spectrum: list[float]  # of the photo's patches
+
+
+@dataclass(frozen=True)
+class AtEpsilon:
+    projection: Projection
+    own: bool  # whether it is the ε of the visitor's settings
+    touched: Tensor
+    answer: str
+
+
+@dataclass(frozen=True)
+class Labelled:
+    picture: Picture
+    label: str
+    chances: list[float]  # of answering with the label: the original's, and then each erasure's
+
+
+def captions_job(space: Space, photos: Sequence[Picture]) -> dict[Picture, Caption]:
+    vlm = space.vlm
+    features = torch.cat([space.chats.features(photo) for photo in photos])
+    tokens = vlm.tokens(features)
+    answers = answer(vlm, tokens, [[ask(CAPTION, SHORT)]] * len(photos))
+    _, patches, width = features.shape
+    captions = {}
+    for photo, [said] in zip(photos, answers, strict=True):
+        growing = [vlm.prompts.decode(said.ids[: count + 1]) for count in range(len(said.ids))]
+        captions[photo] = Caption(isqrt(patches), width, tokens.shape[1], growing)
+    return captions
+
+
+def strengths_job(space: Space, erasure: Erasure, photo: Picture) -> Steps[list[AtStrength]]:
+    """One result for each of STRENGTHS. The first is the original model's."""
+    vlm, edit, question = space.vlm, edit_of(space, erasure), erasure.record.concepts.question
+    stage = Stage("Trying each strength", len(STRENGTHS))
+    yield stage.at(0)
+    features = space.chats.features(photo)
+    answers = favourite_answers(vlm, features, edit, question)
+    stops = []
+    for strength in STRENGTHS:
+        scaled = edit.scaled(strength)
+        chances = answer_chances(vlm, vlm.tokens(features, scaled), question, answers)
+        stops.append(AtStrength(touched(vlm, features, scaled), chances, spectrum_of(vlm.tail, features, scaled)))
+        yield stage.at(len(stops))
+    return stops
+
+
+def epsilons_job(space: Space, selection: Selection, photo: Picture) -> Steps[list[AtEpsilon]]:
+    """The untrained gate, built again inside each null space from the largest to the smallest."""
+    vlm = space.vlm
+    task = yield from Task.of(vlm, space.retriever, selection, selection.settings)
+    gates, ladder = Gates(task), whole_ladder(task)
+    features = space.chats.features(photo)
+    inputs = vlm.tail.mlp_inputs(features).cpu()
+    unprojected = gates.edit(NullSpace.everything(inputs.shape[-1])).detached().layers[vlm.tail.fc1]
+    question = ask(selection.concepts.question, NAME_TOKENS)
+    stage = Stage("Trying each ε", len(ladder))
+    stops: list[AtEpsilon] = []
+    for null_space in ladder:
+        yield stage.at(len(stops))
+        edit = gates.edit(null_space).detached()
+        [[said]] = answer(vlm, vlm.tokens(features, edit), [[question]])
+        projection = project(unprojected, null_space, task.retained, inputs)
+        stops.append(AtEpsilon(projection, null_space is task.null_space, touched(vlm, features, edit), said.text))
+    return stops
+
+
+def labels_job(space: Space, erasures: Sequence[Erasure], anchors: Sequence[Picture]) -> Steps[list[Labelled]]:
+    vlm, question = space.vlm, erasures[0].record.concepts.question
+    edits = [None, *(edit_of(space, erasure) for erasure in erasures)]
+    stage = Stage("Asking about each anchor", len(anchors))
+    rows: list[Labelled] = []
+    for anchor in anchors:
+        yield stage.at(len(rows))
+        features = space.chats.features(anchor)
+        label = label_of(vlm, anchor, features[0])
+        tokens = torch.cat([vlm.tokens(features, edit) for edit in edits])
+        readings = read(vlm, tokens, [[naming(label, question)]] * len(edits))
+        rows.append(Labelled(anchor, label, [float(reading.log_prob.exp()) for [reading] in readings]))
+    return rows
+
+
+def odds_job(space: Space, erasure: Erasure, selection: Selection, concept: str) -> Steps[Odds]:
+    """One yes/no question, about pictures of the concept and about neighbours that the erasure never read."""
+    targets = pictures_of(selection, concept)[:ODDS_PICTURES]
+    probes = [yes_or_no("yes or no", concept, selection.meaning(concept))]
+    exams = [(picture, probes) for picture in (*targets, *selection.spare[:ODDS_PICTURES])]
+    trials = yield from run_trials(space.vlm, erasure.treatment(space.vlm), exams, (), selection.index.pool.cache)
+    return Odds(trials[: len(targets)], trials[len(targets) :])

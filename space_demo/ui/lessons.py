@@ -1,0 +1,114 @@
+"""The lessons of assets/lessons.json, and what their controls show about the selected erasure and photo."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from markupsafe import Markup, escape
+
+from space_demo.assets import asset
+from space_demo.erase.anchors import Selection
+from space_demo.hosting import experiments
+from space_demo.hosting.desk import Desk
+from space_demo.hosting.jobs import Job
+from space_demo.hosting.visitors import Kept
+from space_demo.pool.pictures import Picture
+from space_demo.pool.starter import example_photos
+
+
+@dataclass(frozen=True)
+class Screen:
+    """A lesson has one or two: the picture first, and then the same on the visitor's own erasure."""
+
+    number: int  # from 1, through all the lessons
+    lesson: dict[str, Any]
+    content: dict[str, Any]
+
+
+def _screens() -> list[Screen]:
+    pairs = [(lesson, content) for lesson in asset("lessons") for content in lesson["screens"]]
+    return [Screen(number, lesson, content) for number, (lesson, content) in enumerate(pairs, 1)]
+
+
+SCREENS = _screens()
+
+
+def with_terms(text: str) -> Markup:
+    """A *term* between stars is being defined."""
+    return Markup(re.sub(r"\*(.+?)\*", r"<dfn>\1</dfn>", str(escape(text))))
+
+
+class Experiments:
+    """Each method gives the job that measures one control. It starts when the control is first drawn."""
+
+    def __init__(self, desk: Desk) -> None:
+        self.desk = desk
+        self.state = desk.state
+        self.kept = desk.kept
+
+    def captions(self, photo: Picture | None = None) -> Job:
+        """Of all the examples at once, or of a photo that is not one of them."""
+        examples = tuple(example_photos())
+        photos = examples if photo is None or photo in examples else (photo,)
+        return self.desk.measure(experiments.captions_job, photos, photos)
+
+    def strengths(self) -> Job | None:
+        return self.desk.look(experiments.strengths_job)
+
+    def epsilons(self) -> Job | None:
+        if not self.selection:
+            return self.finding
+        key = (self.state.run, self.desk.photo)
+        return self.desk.measure(experiments.epsilons_job, key, self.selection, self.desk.photo)
+
+    def labels(self) -> Job | None:
+        if not self.selection:
+            return self.finding
+        erasures = [kept.erasure for kept in self.compared]
+        anchors = self.selection.without(self.state.order.unticked).anchors[self.concept]
+        pictures = [anchor.picture for anchor in anchors]
+        return self.desk.measure(experiments.labels_job, self.compared, erasures, pictures)
+
+    def odds(self) -> Job | None:
+        if not self.selection or not self.kept:
+            return self.finding
+        return self.desk.measure(experiments.odds_job, self.kept, self.kept.erasure, self.selection, self.concept)
+
+    def picture_of(self, digest: str) -> Picture | None:
+        pool = self.selection.index.pictures if self.selection else ()
+        return next((picture for picture in (*example_photos(), *pool) if picture.digest == digest), None)
+
+    @property
+    def concept(self) -> str:
+        """The first, since that is the one whose turning is recorded."""
+        return self.state.order.active[0]
+
+    @cached_property
+    def finding(self) -> Job | None:
+        request = self.state.order.request
+        return self.desk.anchors(request) if request else None
+
+    @cached_property
+    def selection(self) -> Selection | None:
+        return self.finding.value if self.finding and self.finding.done else None
+
+    @cached_property
+    def paper(self) -> Kept | None:
+        """The same erasure by the paper's method, if the visitor has made it."""
+        if self.kept and self.kept.erasure.record.settings.method == "paper":
+            return self.kept
+        return self.desk.visitor.find(self.desk.studio.run_of(self.state.order.by_paper().request))
+
+    @cached_property
+    def compared(self) -> tuple[Kept, ...]:
+        return tuple(dict.fromkeys(kept for kept in (self.kept, self.paper) if kept))
+
+    @cached_property
+    def turning_anchors(self) -> list[tuple[str, Picture | None]]:
+        """A name for each column of the paper's `turning`, with its picture if the pool is still here."""
+        if not self.paper:
+            return []
+        record = self.paper.erasure.record
+        anchors = [source for source in record.pictures if record.concepts.erase[0] in source.anchor_of]
+        return [(source.label or source.file, self.picture_of(source.digest)) for source in anchors]
