@@ -1,6 +1,7 @@
 """A visitor's day on ZeroGPU, which refuses a request unless 1.5 times the seconds that it asks for are left."""
 
 import time
+from functools import partial
 
 import pytest
 
@@ -36,23 +37,31 @@ def requests(monkeypatch):
     return sent
 
 
-def test_the_demo_and_every_lesson_fit_in_a_day_and_no_slider_asks_for_the_gpu(hosting, requests):
+@pytest.fixture
+def studio(hosting, tmp_path, monkeypatch):
+    monkeypatch.setenv("SPACE_CACHE", str(tmp_path))  # so that no other test has made the erasures already
     studio = Studio(hosting)
     studio.metered = True
     studio.start()
-    desk = Desk(studio, studio.visitors.new())
+    return studio
 
-    def do(action, **arguments):
-        """Then draw the page whenever it changes, as a browser has it done, until nothing is left running."""
-        perform(desk, action, arguments)
-        drawn = None
-        while drawn != desk.version or desk.jobs.running():
-            desk.jobs.last_seen = time.monotonic()
-            if drawn != desk.version:
-                drawn = desk.version
-                regions(desk)
-            time.sleep(0.03 if desk.jobs.running() else 0)
-        assert not [job.problem for job in desk.jobs.lanes.values() if job.problem]
+
+def act(desk, action, **arguments):
+    """Then draw the page whenever it changes, as a browser has it done, until nothing is left running."""
+    perform(desk, action, arguments)
+    drawn = None
+    while desk.jobs.running() or drawn != desk.version:
+        desk.jobs.last_seen = time.monotonic()
+        if drawn != desk.version:
+            drawn = desk.version
+            regions(desk)
+        time.sleep(0.03 if desk.jobs.running() else 0)
+    assert not [job.problem for job in desk.jobs.lanes.values() if job.problem]
+
+
+def test_the_demo_and_every_lesson_fit_in_a_day_and_no_slider_asks_for_the_gpu(studio, requests):
+    desk = Desk(studio, studio.visitors.new())
+    do = partial(act, desk)
 
     def slide_everything():
         before = len(requests)
@@ -85,3 +94,14 @@ def test_the_demo_and_every_lesson_fit_in_a_day_and_no_slider_asks_for_the_gpu(h
     for name, seconds in requests:
         assert MARGIN * seconds <= left, (name, requests)
         left -= USED * seconds
+
+
+def test_a_class_shares_a_lessons_measurements_but_not_those_of_anyones_own_photo(studio, requests, photo):
+    gate = next(screen for screen in SCREENS if screen.content["control"] == "strength")
+    for _ in range(3):
+        desk = Desk(studio, studio.visitors.new())
+        act(desk, "erase_example")
+        act(desk, "lesson", value=gate.number)
+        own = desk.visitor.add_photo(photo)
+        act(desk, "photo", value=own.digest)
+    assert [name for name, _ in requests].count("strengths_job") == 1 + 3

@@ -5,7 +5,7 @@ Nothing here is a copy. Each result is looked up by all that it depends on, and 
 
 import threading
 import time
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -164,11 +164,21 @@ class Desk:
         """A short job about the selected erasure and photo."""
         if not (kept := self.kept):
             return None
-        return self.measure(job, (kept, self.photo, *args), kept.erasure, self.photo, *args)
+        work = partial(self.studio.look, self.visitor.token, job, kept.erasure, self.photo, *args)
+        return self.jobs.need(job.__name__, (kept, self.photo, *args), work)
 
-    def measure(self, job: Callable[..., Any], key: Hashable, *args: object) -> Job:
-        """A short job for the model. The key stands for all that its result depends on."""
-        return self.jobs.need(job.__name__, key, partial(self.studio.look, self.visitor.token, job, *args))
+    def experiment(self, job: Callable[..., Any], about: Sequence[Kept | Picture], *args: object) -> Job:
+        """A lesson's job. A class shares its result, unless it is `about` something of this visitor's own."""
+        token = self.visitor.token
+        subjects = tuple((one.run, one.quick) if isinstance(one, Kept) else one for one in about)
+        key = (subjects, token if any(map(self._is_own, about)) else "")
+        return self.jobs.need(job.__name__, key, partial(self.studio.experiment, token, key, job, *args))
+
+    def _is_own(self, subject: Kept | Picture) -> bool:
+        """Whether it was uploaded, or made from an upload."""
+        if isinstance(subject, Picture):
+            return subject.path.is_relative_to(self.visitor.folder)
+        return subject.order.pool not in self.studio.pools or subject.run != self.studio.run_of(subject.order.request)
 
     def check(self, kept: Kept) -> Job:
         def work() -> Steps[dict[str, Check]]:
@@ -181,8 +191,8 @@ class Desk:
         """Where the request would fire on the photo. Not on ZeroGPU, where every keystroke would spend quota."""
         if self.studio.metered or METHODS[request.settings.method].start != "gate":
             return None
-        key = (repr(replace(request, unticked=())), self.photo)
-        return self.measure(gpu.firing_job, key, selection, self.photo)
+        work = partial(self.studio.look, self.visitor.token, gpu.firing_job, selection, self.photo)
+        return self.jobs.need("firing", (repr(replace(request, unticked=())), self.photo), work)
 
     @property
     def strength(self) -> float:

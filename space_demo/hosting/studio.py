@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from cachetools import TTLCache
 from spaces.config import Config
 
 from space_demo.api import Space
@@ -28,6 +29,7 @@ from space_demo.hosting.lines import Line
 from space_demo.hosting.offers import by_key
 from space_demo.hosting.orders import Order, Request
 from space_demo.hosting.visitors import Kept, Visitor, Visitors
+from space_demo.limits import LIMITS
 from space_demo.pool.cache import fingerprint
 from space_demo.pool.folders import Pool
 from space_demo.pool.pictures import Picture
@@ -42,6 +44,7 @@ from space_demo.vlm.chat import Turn
 
 ON_PAGE = Scope(per_target=8, per_neighbour=2, neighbours=24)
 QUICK_METHOD = "instant"
+SHARED_MEASUREMENTS = 64
 
 
 class Studio:
@@ -67,7 +70,9 @@ class Studio:
         self.status = "Starting"
         self.failure = ""
         self._worker = gpu.Worker(self.space)
-        self._lines = {"long": Line(1), "quick": Line(1), "short": Line(2), "indexing": Line(2)}
+        self._lines = {"long": Line(1), "quick": Line(1), "short": Line(2), "lessons": Line(1), "indexing": Line(2)}
+        self._measured = TTLCache[Hashable, object](SHARED_MEASUREMENTS, 60 * LIMITS.idle_minutes)
+        self._measured_lock = threading.Lock()
         self._loaded = threading.Event()
         self._indexes: dict[str, Index] = {}
         self._index_locks = {key: threading.Lock() for key in self.pools}
@@ -166,6 +171,22 @@ class Studio:
         """Run a short job, in a line that no erasure holds up."""
         yield from self.ready()
         return (yield from self._lines["short"].take_turn(owner, self._worker.run(job, gpu.SHORT, *args)))
+
+    def experiment(self, owner: str, key: Hashable, job: Callable[..., Any], *args: object) -> Steps[Any]:
+        """Run a lesson's job, in a line that holds up no answer. Those who give the same key share one result."""
+        yield from self.ready()
+
+        def recall() -> object:
+            with self._measured_lock:
+                return self._measured.get((job, key))
+
+        def measure() -> Steps[Any]:
+            result = recall() or (yield from self._worker.run(job, gpu.SHORT, *args))  # perhaps made while this waited
+            with self._measured_lock:
+                self._measured[job, key] = result
+            return result
+
+        return recall() or (yield from self._lines["lessons"].take_turn(owner, measure()))
 
     def test_photos(self, visitor: Visitor, key: str) -> Steps[Pool]:
         if key in visitor.uploads():

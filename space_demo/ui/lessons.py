@@ -39,55 +39,51 @@ def with_terms(text: str) -> Markup:
     return Markup(re.sub(r"\*(.+?)\*", r"<dfn>\1</dfn>", str(escape(text))))
 
 
+def captions(desk: Desk, photo: Picture | None = None) -> Job:
+    """The original model's, of all the examples at once, or of a photo that is not one of them."""
+    examples = example_photos()
+    photos = examples if photo is None or photo in examples else [photo]
+    return desk.experiment(experiments.captions_job, photos, photos)
+
+
 class Experiments:
-    """Each method gives the job that measures one control. It starts when the control is first drawn."""
+    """On the selected erasure. Each method gives the job that measures a control, and starts it if need be."""
 
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, desk: Desk, kept: Kept) -> None:
         self.desk = desk
-        self.state = desk.state
-        self.kept = desk.kept
+        self.kept = kept
+        self.order = desk.state.order
+        self.photo = desk.photo
+        self.concept = kept.erasure.record.concepts.erase[0]  # the one whose anchors' turning is recorded
 
-    def captions(self, photo: Picture | None = None) -> Job:
-        """Of all the examples at once, or of a photo that is not one of them."""
-        examples = tuple(example_photos())
-        photos = examples if photo is None or photo in examples else (photo,)
-        return self.desk.measure(experiments.captions_job, photos, photos)
-
-    def strengths(self) -> Job | None:
-        return self.desk.look(experiments.strengths_job)
+    def strengths(self) -> Job:
+        return self.desk.experiment(experiments.strengths_job, [self.kept, self.photo], self.kept.erasure, self.photo)
 
     def epsilons(self) -> Job | None:
         if not self.selection:
             return self.finding
-        key = (self.state.run, self.desk.photo)
-        return self.desk.measure(experiments.epsilons_job, key, self.selection, self.desk.photo)
+        return self.desk.experiment(experiments.epsilons_job, [self.kept, self.photo], self.selection, self.photo)
 
     def labels(self) -> Job | None:
         if not self.selection:
             return self.finding
         erasures = [kept.erasure for kept in self.compared]
-        anchors = self.selection.without(self.state.order.unticked).anchors[self.concept]
-        pictures = [anchor.picture for anchor in anchors]
-        return self.desk.measure(experiments.labels_job, self.compared, erasures, pictures)
+        anchors = [anchor.picture for anchor in self.selection.anchors[self.concept]]
+        ticked = [picture for picture in anchors if picture.digest not in self.order.unticked]
+        return self.desk.experiment(experiments.labels_job, self.compared, erasures, ticked)
 
     def odds(self) -> Job | None:
-        if not self.selection or not self.kept:
+        if not self.selection:
             return self.finding
-        return self.desk.measure(experiments.odds_job, self.kept, self.kept.erasure, self.selection, self.concept)
+        return self.desk.experiment(experiments.odds_job, [self.kept], self.kept.erasure, self.selection, self.concept)
 
     def picture_of(self, digest: str) -> Picture | None:
         pool = self.selection.index.pictures if self.selection else ()
         return next((picture for picture in (*example_photos(), *pool) if picture.digest == digest), None)
 
-    @property
-    def concept(self) -> str:
-        """The first, since that is the one whose turning is recorded."""
-        return self.state.order.active[0]
-
     @cached_property
     def finding(self) -> Job | None:
-        request = self.state.order.request
-        return self.desk.anchors(request) if request else None
+        return self.desk.anchors(self.order.request) if self.order.request else None
 
     @cached_property
     def selection(self) -> Selection | None:
@@ -96,9 +92,9 @@ class Experiments:
     @cached_property
     def paper(self) -> Kept | None:
         """The same erasure by the paper's method, if the visitor has made it."""
-        if self.kept and self.kept.erasure.record.settings.method == "paper":
+        if self.kept.erasure.record.settings.method == "paper":
             return self.kept
-        return self.desk.visitor.find(self.desk.studio.run_of(self.state.order.by_paper().request))
+        return self.desk.visitor.find(self.desk.studio.run_of(self.order.by_paper().request))
 
     @cached_property
     def compared(self) -> tuple[Kept, ...]:
@@ -109,6 +105,5 @@ class Experiments:
         """A name for each column of the paper's `turning`, with its picture if the pool is still here."""
         if not self.paper:
             return []
-        record = self.paper.erasure.record
-        anchors = [source for source in record.pictures if record.concepts.erase[0] in source.anchor_of]
+        anchors = [source for source in self.paper.erasure.record.pictures if self.concept in source.anchor_of]
         return [(source.label or source.file, self.picture_of(source.digest)) for source in anchors]

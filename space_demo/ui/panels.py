@@ -70,7 +70,7 @@ class Panels:
         self.desk = desk
         self.state = desk.state
         self.kept = desk.kept
-        self.experiments = Experiments(desk)
+        self.experiments = Experiments(desk, self.kept) if self.kept else None
 
     @cached_property
     def rows(self) -> list[Kept]:

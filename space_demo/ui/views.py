@@ -22,7 +22,7 @@ from space_demo.pool.pictures import SUFFIXES
 from space_demo.pool.starter import example_photos
 from space_demo.scoring.probes import SHORT
 from space_demo.ui import anchor_map, drawing, panels, plots
-from space_demo.ui.lessons import SCREENS, with_terms
+from space_demo.ui.lessons import SCREENS, captions, with_terms
 from space_demo.ui.stage import Stage
 
 HEADER = ("places", "jobs", "notice")
@@ -74,6 +74,7 @@ _templates.globals |= {
     "STRENGTHS": STRENGTHS,
     "SUFFIXES": sorted(SUFFIXES),
     "VARIANTS": panels.VARIANTS,
+    "captions": captions,
     "example_photos": example_photos,
     "plots": plots,
 }
