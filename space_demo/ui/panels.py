@@ -50,7 +50,7 @@ class Variant:
 
 
 VARIANTS = {name: Variant(changes, REMOVED.get(name, "")) for name, changes in ABLATIONS.items()} | {
-    f"method: {name}": Variant({"method": name}, f"Replaces the whole method with {method.summary}.")
+    f"method: {name}": Variant({"method": name}, f"Replaces the whole method ({method.summary}).")
     for name, method in METHODS.items()
     if not method.needs_photos
 }
