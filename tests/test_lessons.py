@@ -4,15 +4,20 @@ import math
 import re
 
 import pytest
+from markupsafe import escape
 from playwright.sync_api import expect
 
 from space_demo.erase.settings import ABLATIONS
 from space_demo.hosting import gpu
+from space_demo.hosting.desk import Desk
+from space_demo.hosting.jobs import UNEXPECTED
 from space_demo.hosting.state import STRENGTHS
 from space_demo.ui.lessons import SCREENS
 from space_demo.ui.panels import VARIANTS
+from space_demo.ui.views import regions
 from tests.browser import button, chromium, enter, erase, in_sight, settle, shot, slide, visit
 from tests.helpers import serving
+from tests.test_quota import act
 
 JARGON = """adapter anchor auc bound collapse connector covariance cross-entropy edit eigenvalue eigenvector energy
 entropy gate key l_iso l_orth l_task label layer leak loss neighbour orthogonal patch pool projector protected retained
@@ -35,6 +40,21 @@ def server(hosting):
     with pytest.MonkeyPatch.context() as patch, serving(hosting) as running:
         patch.setattr(gpu, "ANSWER_TOKENS", 6)  # a model with random weights never ends an answer
         yield running
+
+
+@pytest.mark.parametrize(("method", "told"), [("ban", "changes no weights"), ("paper", "Training step")])
+def test_every_screen_can_be_drawn_for_another_method(server, method, told):
+    desk = Desk(server[0], server[0].visitors.new())
+    for name, value in (("method", method), ("steps", "2")):
+        act(desk, "setting", name=name, value=value)
+    act(desk, "erase", value="kiwi, plum")
+    drawn = []
+    for screen in SCREENS:
+        act(desk, "lesson", value=screen.number)
+        if not screen.content["control"].endswith("_toy"):
+            drawn.append(regions(desk)["learn"])
+    assert any(told in html for html in drawn)
+    assert not any(escape(UNEXPECTED) in html or "Erase “cat”" in html for html in drawn)
 
 
 @pytest.fixture(scope="module")

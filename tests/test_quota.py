@@ -56,7 +56,6 @@ def act(desk, action, **arguments):
             drawn = desk.version
             regions(desk)
         time.sleep(0.03 if desk.jobs.running() else 0)
-    assert not [job.problem for job in desk.jobs.lanes.values() if job.problem]
 
 
 def test_the_demo_and_every_lesson_fit_in_a_day_and_no_slider_asks_for_the_gpu(studio, requests):
@@ -88,6 +87,7 @@ def test_the_demo_and_every_lesson_fit_in_a_day_and_no_slider_asks_for_the_gpu(s
                 do("photo", value=photo.digest)
         slide_everything()
 
+    assert not [job.problem for job in desk.jobs.lanes.values() if job.problem]
     assert {"evaluate_job", "epsilons_job", "attack_job", "odds_job"} <= {name for name, _ in requests}
     assert len(requests) <= 24
     left = DAY
