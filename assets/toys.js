@@ -73,7 +73,7 @@ function nullSpaceToy({ epsilon: exponent, key = FIRST_KEY }) {
       ...axes.map((direction) => axis(direction, isProtected(direction) ? "guide" : "guide projected")),
       ...[...RETAINED, concept].flatMap((point) => [ring(point, key, "dragged"), ring(point, projected, "projected")]),
       ...RETAINED.map((point) => disc(point, 3.5, "original")),
-      words([3.9, 0.2], nameOf(axes[0])),
+      words([3.9, -0.3], nameOf(axes[0])),
       words([2, -3.1], nameOf(axes[1])),
       words(concept, "★", "star"),
       path([key, projected], "guide"),
