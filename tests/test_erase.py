@@ -104,8 +104,8 @@ def test_the_preview_marks_the_patches_that_the_saved_adapter_fires_on(space, po
 
 def test_an_edit_acts_in_proportion_to_its_strength(space, erasure, photos):
     features = space.vlm.features([Picture.at(path).load() for path in sorted(photos.glob("*/0.png"))])
-    none, tenth, whole = (space.vlm.tail.patches(features, erasure.edit.scaled(s)) for s in (0, 0.1, 1))
-    assert (10 * (tenth - none) - (whole - none)).norm() < 0.05 * (whole - none).norm()
+    tenth, half, whole = (space.vlm.tail.patches(features, erasure.edit.scaled(s)) for s in (0.1, 0.5, 1))
+    assert ((half - tenth) / 0.4 - (whole - half) / 0.5).norm() < 0.05 * (whole - half).norm()
     assert space.vlm.tokens(features, erasure.edit.scaled(0)).equal(space.vlm.tokens(features))
     assert not space.vlm.tokens(features, erasure.edit).equal(space.vlm.tokens(features))
 
@@ -174,7 +174,7 @@ def test_a_seed_reproduces_a_run(space, pool):
 def test_every_method_and_ablation_saves_and_chats(changes, space, pool, photo, tmp_path):
     made = space.erase("mango", pool, keep="papaya, quince", settings=Settings(steps=2, **changes))
     loaded = load_erasure(save_zip(made, tmp_path / "run.zip"))
-    assert loaded.record == made.record
+    assert loaded.record == replace(made.record, model="./idefics3", retriever="./retriever")
     assert list(space.chat(loaded, photo, "Hm?", max_tokens=3)) == list(space.chat(made, photo, "Hm?", max_tokens=3))
     treatment = loaded.treatment(space.vlm)
     assert bool(treatment.banned) == (changes.get("method") == "ban")

@@ -1,5 +1,7 @@
 """Teach a tiny model to name patterns as fruit, and see each method take one of those names away."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -9,6 +11,7 @@ from torch.nn.functional import normalize
 from space_demo import Settings, Space
 from space_demo.erase.asks import naming
 from space_demo.erase.check import verdict
+from space_demo.erase.recipe import RECIPE
 from space_demo.erase.settings import METHODS
 from space_demo.pool.pictures import Picture
 from space_demo.scoring.trials import Outcome, Trial
@@ -38,6 +41,13 @@ def features_in(space, folder, label):
 def chance(space, features, name, edit=None, after=""):
     readings = read(space.vlm, space.vlm.tokens(features, edit), [[naming(name + after, QUESTION)]] * len(features))
     return torch.stack([row[0].log_prob for row in readings]).exp().mean()
+
+
+@pytest.fixture(autouse=True)
+def gates_for_a_toy(monkeypatch):
+    """Here a pattern is most of what a patch holds, where a real concept is a small part. So it takes longer writes."""
+    longer = {name: 4 * getattr(RECIPE, name) for name in ("away_from_concept", "towards_substitute")}
+    monkeypatch.setattr("space_demo.erase.gate.RECIPE", replace(RECIPE, **longer))
 
 
 @pytest.fixture(scope="module")

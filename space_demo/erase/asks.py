@@ -11,8 +11,8 @@ def naming(name: str, question: str = BRIEFLY) -> Ask:
     return Ask(question, said[0].upper() + said[1:])
 
 
-def describing(name: str, rival: str = "") -> Ask:
-    return Ask("Describe this image.", spoken(name), "In this image we can see a", rival)
+def describing(name: str) -> Ask:
+    return Ask("Describe this image.", spoken(name), "In this image we can see a")
 
 
 def confirming(name: str) -> Ask:

@@ -1,7 +1,8 @@
 """Our DCSI: train each gate's write on a stand-in for the photo that we may not see.
 
-A stand-in is a mosaic of the concept's anchors, shifted towards the concept's look. On a real photo the gate catches
-only some of the patches, so it does here too, and the write has to outweigh the rest. All steps see the same pictures.
+A stand-in is a mosaic of the concept's anchors, shifted towards the concept's look. The gates fire on it as they do on
+a typical real photo, which is on some patches only, so the writes have to outweigh the rest. All steps see the same
+pictures.
 """
 
 from collections.abc import Iterable
@@ -12,7 +13,7 @@ from torch import Tensor
 
 from space_demo.concepts import GENERAL_QUESTION
 from space_demo.erase.asks import choosing, confirming, describing, naming
-from space_demo.erase.gate import Gates, neutral
+from space_demo.erase.gate import Gates
 from space_demo.erase.holding import OwnAnswer
 from space_demo.erase.losses import Losses, l_iso, l_orth_of_answers
 from space_demo.erase.recipe import RECIPE
@@ -47,22 +48,21 @@ class StandIn:
         self.name = task.concepts.meaning(concept)
         self.substitute = task.concepts.instead.get(concept)
         self.question = task.concepts.question
-        self.neutral = neutral(task.concepts)
         self.rival = nearest.label or "something else"
 
         features = mosaic(anchor_features, task.settings.seed)
-        lean = gates.readings(features)[:, position].to(self.vlm.device)
-        look = task.looks.of(task.centred([self.name]))[0].to(self.vlm.device)
-        self.patches = shifted(self.vlm.tail.patches(features), lean, RECIPE.stand_in_shift * look)
-        self.caught = firing(lean, RECIPE.caught)
+        lean = standardised(gates.readings(features)[:, position])
+        self.patches = shifted(self.vlm.tail.patches(features), lean, RECIPE.stand_in_shift * task.look(self.name))
+        self.readings = rescaled(lean, *RECIPE.stand_in_readings)
 
         self.anchor = self.vlm.tail.patches(anchor_features[0])
-        self.false_alarms = firing(gates.readings(anchor_features[0])[:, position], RECIPE.false_alarms)
+        anchor_lean = standardised(gates.readings(anchor_features[0])[:, position])
+        self.false_alarms = rescaled(anchor_lean, *RECIPE.look_alike_readings)
         self.own_answer = OwnAnswer.of(self.vlm, nearest, anchor_features[0], self.question)
 
     def repulsion(self) -> Losses:
-        """Overwritten, the stand-in must not give the concept away, and must be seen as the substitute if any."""
-        patches = self._overwritten(self.patches, self.caught)
+        """Gated, the stand-in must not give the concept away, and must be seen as the substitute if any."""
+        patches = self._gated(self.patches, self.readings)
         tokens = self.vlm.tail.tokens(patches)
         ceilings, emphasis = tokens.new_tensor([RECIPE.ceilings, RECIPE.emphasis])
         losses = {"L_iso": l_iso(self.vlm.tail.final_norm(patches))}
@@ -73,19 +73,18 @@ class StandIn:
             return losses | {"L_orth": repulsion, "L_task": -short.log_prob - long.log_prob}
         # A small model favours one letter by far more than either answer, so both orders are asked.
         choices = [choosing(self.name, self.rival, first) for first in (True, False)]
-        asks = [naming(self.name, self.question), confirming(self.name), *choices, describing("person", self.neutral)]
+        asks = [naming(self.name, self.question), confirming(self.name), *choices, describing("person")]
         named, confirmed, as_a, as_b, as_person = scores(read(self.vlm, tokens, [asks]))[0]
         leaks = torch.stack([named, confirmed, (as_a + as_b) / 2, as_person])
         return losses | {"L_orth": l_orth_of_answers(leaks, ceilings, emphasis)}
 
     def holding(self) -> Losses:
         """A few false alarms must not change what the model says about the nearest anchor."""
-        tokens = self.vlm.tail.tokens(self._overwritten(self.anchor, self.false_alarms))
+        tokens = self.vlm.tail.tokens(self._gated(self.anchor, self.false_alarms))
         return {"L_task": RECIPE.anchor_weight * self.own_answer.loss(tokens)}
 
-    def _overwritten(self, patches: Tensor, amounts: Tensor) -> Tensor:
-        write = self.gates.writes()[self.position].to(patches)
-        return (patches + amounts.to(patches)[:, None] * write)[None]
+    def _gated(self, patches: Tensor, readings: Tensor) -> Tensor:
+        return (patches + self.gates.change(self.position, readings).to(patches))[None]
 
 
 def mosaic(features: Tensor, seed: int) -> Tensor:
@@ -99,11 +98,13 @@ def mosaic(features: Tensor, seed: int) -> Tensor:
 
 def shifted(patches: Tensor, lean: Tensor, look: Tensor) -> Tensor:
     """A real thing fills part of a picture, so the patches that already lean towards the concept move most."""
-    share = ((lean - lean.mean()) / lean.std()).relu() + 0.3
-    return patches + (share / share.mean() * patches.std(1))[:, None] * look
+    share = lean.relu() + 0.3
+    return patches + patches.std(1, keepdim=True) * torch.outer(share / share.mean(), look).to(patches)
 
 
-def firing(readings: Tensor, share: float) -> Tensor:
-    """How far each patch is over a threshold that the given share of them pass."""
-    excess = (readings - readings.quantile(1 - share)).relu()
-    return RECIPE.firing * share * excess / excess.mean().clamp_min(1e-9)
+def standardised(readings: Tensor) -> Tensor:
+    return (readings - readings.mean()) / readings.std()
+
+
+def rescaled(lean: Tensor, mean: float, deviation: float) -> Tensor:
+    return mean + deviation * lean

@@ -1,7 +1,10 @@
-"""The gate: an idle neuron of the vision tower's last MLP becomes a detector, and overwrites the patches it finds.
+"""The gate: an idle neuron of the vision tower's last MLP becomes a detector, and changes the patches that it finds.
 
 Its key, a row of fc1, reads how much a patch shows the concept. Its bias is a threshold. Its write, a column of fc2,
-is what the model sees there instead. All three come from names, in closed form.
+is added to the patch in proportion to how far the reading is over the threshold. All three come from names.
+
+A concept has two gates with one key. The first fades it. The second starts at a higher reading, and fills in something
+else: a large thing that is only faded leaves the model with no noun, and it loops.
 """
 
 from dataclasses import dataclass
@@ -9,7 +12,7 @@ from math import log
 
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize, one_hot
+from torch.nn.functional import one_hot
 
 from space_demo import lexicon
 from space_demo.concepts import Concepts
@@ -30,22 +33,25 @@ class Gate:
     name: str
     concept: int  # the position of the concept that it serves
     threshold: float
-    gain: float
+    fades: float  # its write is so much of the fading
+    fills: float  # and so much of the filler
 
 
 class Gates:
-    """The start of `instant` and `space`. Training adds a correction to the writes, one for each concept."""
+    """The start of `instant` and `space`. Training adds a correction to the fading, one for each concept."""
 
     def __init__(self, task: Task) -> None:
         self.task = task
         self.gates = plan(task)
         self.thresholds = torch.tensor([gate.threshold for gate in self.gates])
         self._free_keys = torch.stack(_free_keys(task, self.gates))
-        self._looks = torch.stack([_look_instead(task, gate) for gate in self.gates])
-        self._corrections = torch.zeros(len(task.concepts.erase), self._looks.shape[1], requires_grad=True)
+        self._fadings = torch.stack([_fading(task, gate) for gate in self.gates])
+        self._fillers = torch.stack([_filler(task, gate) for gate in self.gates])
+        self._corrections = torch.zeros(len(task.concepts.erase), self._fadings.shape[1], requires_grad=True)
 
     def parameters(self, rate: float) -> list[tuple[Tensor, float]]:
-        return [(self._corrections, rate * self.task.looks.spread / self._looks.shape[1] ** 0.5)]
+        """The rate is a step's length, as a share of the fading's."""
+        return [(self._corrections, rate / self._corrections.shape[1] ** 0.5)]
 
     def keys(self, null_space: NullSpace) -> Tensor:
         """[gates, width], inside the null space."""
@@ -60,11 +66,15 @@ class Gates:
         """[gates, width]: what each adds to a patch, for each standard deviation over its threshold."""
         looks = self.task.looks
         corrections = (self._corrections @ looks.leash)[[gate.concept for gate in self.gates]]
-        gains = torch.tensor([[gate.gain] for gate in self.gates])
-        if not self.task.vlm.family.normalises:  # nothing shrinks the sum afterwards, so only add the difference
-            return gains * looks.size * (self._looks + corrections)
-        patch = normalize(looks.ordinary + self._looks + corrections, dim=1) * len(looks.ordinary) ** 0.5
-        return RECIPE.gain * gains * looks.size * patch
+        fadings = self._fadings + self._fadings.norm(dim=1, keepdim=True) * corrections
+        fades = torch.tensor([[gate.fades] for gate in self.gates])
+        fills = torch.tensor([[gate.fills] for gate in self.gates])
+        return looks.size * (fades * fadings + fills * self._fillers)
+
+    def change(self, concept: int, readings: Tensor) -> Tensor:
+        """[patches, width]: what a concept's own two gates add to patches in which its key reads so much."""
+        pair = [concept, concept + len(self.task.concepts.erase)]
+        return (readings[:, None] - self.thresholds[pair]).relu() @ self.writes()[pair]
 
     def edit(self, null_space: NullSpace) -> Edit:
         tail = self.task.vlm.tail
@@ -79,25 +89,27 @@ class Gates:
         detect = Lora(RECIPE.sharpness * keys, chosen.T, biases @ chosen)
 
         columns = (self.writes() / tail.layer_scale.cpu()).T / RECIPE.sharpness
-        overwrite = Lora(chosen, columns - fc2.weight.cpu()[:, neurons])
-        return Edit({tail.fc1: detect, tail.fc2: overwrite})
+        change = Lora(chosen, columns - fc2.weight.cpu()[:, neurons])
+        return Edit({tail.fc1: detect, tail.fc2: change})
 
 
 def plan(task: Task) -> list[Gate]:
-    """A gate for each concept, in order, and then for the most familiar kinds of each, while neurons last."""
+    """A fading gate for each concept, then a filling one, and then one for each familiar kind, while neurons last."""
     concepts = task.concepts
     neurons = len(task.statistics.idle_neurons)
-    if len(concepts.erase) > neurons // 2:
-        raise SpaceError(f"This model has room for {neurons // 2} concepts in one erasure.")
+    if len(concepts.erase) > neurons // 4:
+        raise SpaceError(f"This model has room for {neurons // 4} concepts in one erasure.")
     threshold = RECIPE.threshold + RECIPE.crowd_margin * log(len(concepts.erase))
-    own = [Gate(concepts.meaning(concept), j, threshold, 1.0) for j, concept in enumerate(concepts.erase)]
+    names = list(enumerate(map(concepts.meaning, concepts.erase)))
+    fading = [Gate(name, j, threshold, fades=1, fills=0) for j, name in names]
+    filling = [Gate(name, j, threshold + RECIPE.fill_margin, fades=-RECIPE.easing, fills=1) for j, name in names]
     kinds = [
-        Gate(found[place], j, threshold + RECIPE.kind_margin, RECIPE.kind_gain)
+        Gate(found[place], j, threshold + RECIPE.kind_margin, fades=RECIPE.kind_gain, fills=RECIPE.kind_gain)
         for place in range(RECIPE.kinds)
         for j, concept in enumerate(concepts.erase)
         if place < len(found := concepts.kinds.get(concept, ()))
     ]
-    return own + kinds[: max(0, int(SPARE_NEURONS * neurons) - len(own))]
+    return fading + filling + kinds[: max(0, int(SPARE_NEURONS * neurons) - 2 * len(fading))]
 
 
 def _free_keys(task: Task, gates: list[Gate]) -> list[Tensor]:
@@ -111,23 +123,24 @@ def _free_keys(task: Task, gates: list[Gate]) -> list[Tensor]:
     ]
 
 
-def _look_instead(task: Task, gate: Gate) -> Tensor:
-    """How an overwritten patch differs from an ordinary one: less like the concept, and more like something else."""
+def _fading(task: Task, gate: Gate) -> Tensor:
+    """Away from the concept, and towards its substitute if it has one."""
     concept = task.concepts.erase[gate.concept]
     substitute = task.concepts.instead.get(concept)
-
-    def look(*names: str) -> Tensor:
-        return task.looks.of(task.centred(names).mean(0))
-
-    erased = look(gate.name, task.concepts.meaning(concept))
-    nobody = -RECIPE.away_from_people * look(*PEOPLE)
+    write = -RECIPE.away_from_concept * task.look(gate.name, task.concepts.meaning(concept))
     if substitute:
-        seen = RECIPE.towards_substitute * look(substitute) - RECIPE.away_with_substitute * erased
-        return seen if lexicon.is_person(substitute) else seen + nobody
-    return RECIPE.towards_neutral * look(neutral(task.concepts)) - RECIPE.away_from_concept * erased + nobody
+        write += RECIPE.towards_substitute * task.look(substitute)
+    if not (substitute and lexicon.is_person(substitute)):
+        write -= RECIPE.away_from_people * task.look(*PEOPLE)
+    return write
 
 
-def neutral(concepts: Concepts) -> str:
+def _filler(task: Task, gate: Gate) -> Tensor:
+    substitute = task.concepts.instead.get(task.concepts.erase[gate.concept])
+    return RECIPE.towards_filler * task.look(substitute or _neutral(task.concepts))
+
+
+def _neutral(concepts: Concepts) -> str:
     """What an erased thing is seen as when nobody has chosen: something that says as little as possible."""
     free = (name for name in RECIPE.neutrals if not concepts.erases(name))
     return next(free, "something")

@@ -20,8 +20,7 @@ class Looks:
     to_embedding: Tensor  # [width, embedding]: a patch that leaves the tower → the retriever's embedding of it
     input_mean: Tensor
     input_covariance: Tensor
-    ordinary: Tensor  # the mean patch, after normalisation
-    spread: float  # how far normalised patches lie from it
+    spread: float  # how far normalised patches lie from their mean
     size: float  # what normalisation divides a typical patch by
     leash: Tensor  # [width, width]: shrinks a step in the directions that patches seldom take
 
@@ -47,7 +46,6 @@ class Looks:
             @ readout.T,
             input_mean=inputs.mean(0),
             input_covariance=among_inputs,
-            ordinary=normalised.mean(0),
             spread=float(among_patches.trace().sqrt()),
             size=float(patches.std(1).median()),
             leash=clipped_root(among_patches, RECIPE.leash),

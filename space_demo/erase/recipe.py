@@ -11,36 +11,35 @@ class Recipe:
     drawings_for_other_towers: int = 156  # which the retriever cannot read directly
 
     # From a name to a direction. Each ridge is a share of the mean variance: (in the tower, in the retriever).
-    key_ridges: tuple[float, float] = (1.0, 3.0)  # a detector does best with directions that vary a lot
+    key_ridges: tuple[float, float] = (2.0, 0.5)  # a detector does best with directions that vary a lot
     look_ridges: tuple[float, float] = (0.03, 0.1)  # and the language model reads fine ones
     rivals: int = 32
-    rival_ridge: float = 0.3
+    rival_ridge: float = 0.7
 
     # The gate. Thresholds are in standard deviations of the background.
-    threshold: float = 2.0
+    threshold: float = 1.75
     crowd_margin: float = 0.15  # times the logarithm of the number of concepts, since false alarms add up
+    fill_margin: float = 1.25
     kinds: int = 32  # the most that get a gate of their own, for each concept
-    kind_margin: float = 1.0
-    kind_gain: float = 0.5
-    gain: float = 3.5  # how many patches' worth a gate writes, for each standard deviation over its threshold
+    kind_margin: float = 1.5
+    kind_gain: float = 0.4  # several kinds fire on one photo
     sharpness: float = 512.0  # so large that the neuron's old weights and the softness of its activation don't count
 
-    # The write, in units of how far the background's patches lie from their mean.
-    away_from_concept: float = 0.8
-    away_from_people: float = 0.35  # an unfamiliar patch otherwise reads as somebody
-    towards_neutral: float = 0.9
+    # The writes, in looks for each standard deviation over a threshold.
+    away_from_concept: float = 0.35
+    away_from_people: float = 0.13  # an unfamiliar patch otherwise reads as somebody
+    easing: float = 0.6  # the share of the fading that stops where filling starts
+    towards_filler: float = 0.5
     neutrals: tuple[str, ...] = ("log", "houseplant")  # the first that is not being erased
-    away_with_substitute: float = 0.5
     towards_substitute: float = 0.9
 
-    # Training on stand-ins.
-    stand_in_shift: float = 0.4  # in the write's units
-    caught: float = 0.12  # the share of a stand-in's patches on which the gate fires
-    false_alarms: float = 0.06  # and of an anchor's
-    firing: float = 0.7  # how far over the threshold, on average
+    # Training. Readings are the mean and the standard deviation of what the key reads in a picture's patches.
+    stand_in_shift: float = 0.4  # in looks
+    stand_in_readings: tuple[float, float] = (1.1, 1.55)
+    look_alike_readings: tuple[float, float] = (0.4, 1.1)
     # The log-odds of being named, confirmed, picked, and described as a person: a ceiling on each, and its weight.
     ceilings: tuple[float, ...] = (-8.0, -3.0, -2.0, -4.0)
-    emphasis: tuple[float, ...] = (0.3, 1.0, 0.25, 0.5)
+    emphasis: tuple[float, ...] = (0.6, 0.7, 0.25, 0.3)
     anchor_weight: float = 4.0  # of holding an anchor's answer, within L_task
     leash: int = 50  # the write moves freely along this many directions, and less along those that patches seldom take
 

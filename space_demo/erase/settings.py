@@ -20,7 +20,7 @@ class Method:
 
 
 METHODS = {
-    "space": Method("ours: a gate, trained with DCSI's losses", "gate", "stand-ins", 6, 0.22, projector=True),
+    "space": Method("ours: a gate, trained with DCSI's losses", "gate", "stand-ins", 6, 0.12, projector=True),
     "instant": Method("ours: the gate alone, in closed form", "gate", projector=True),
     "paper": Method("the paper's: its three losses, from zero", "zero in the MLP", "anchors", 24, 0.5, projector=True),
     "prompt": Method("baseline: ask the model not to mention it"),

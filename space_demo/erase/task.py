@@ -91,6 +91,10 @@ class Task:
         """The retriever's embeddings, less what all names have in common."""
         return self.retriever.embed_names(names) - self._mean_name
 
+    def look(self, *names: str) -> Tensor:
+        """How the patches that show these things differ from others."""
+        return self.looks.of(self.centred(names).mean(0))
+
     def features(self, pictures: Sequence[Picture]) -> Steps[Tensor]:
         return features_of(self.vlm, pictures, self.selection.index.pool.cache)
 

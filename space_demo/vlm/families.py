@@ -18,7 +18,6 @@ class Family:
     untiled: dict[str, Any] = field(default_factory=dict)  # processor options that make one picture one tile
     crops: bool = False  # whether the processor keeps only a picture's central square
     shuffles: bool = False  # whether the model, and not its connector, packs neighbouring patches into one token
-    normalises: bool = True  # whether patches are normalised after the tower, so that a large write replaces one
     siglip: bool = False  # whether the tower started out as a SigLIP, which the retriever can then read directly
 
 
@@ -46,7 +45,6 @@ FAMILIES = {
         connector="model.multi_modal_projector",
         last_layer="linear_2",
         crops=True,
-        normalises=False,
     ),
     "internvl": Family(
         name="InternVL",
