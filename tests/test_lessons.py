@@ -132,7 +132,7 @@ def test_the_strength_moves_the_bars_but_never_reorders_them(page):
     card = open_screen(page, "strength")
     answers = card.locator(".chances b").all_inner_texts()
     assert answers
-    slide(page, "Strength", STRENGTHS.index(3))
+    slide(page, "Strength", len(STRENGTHS) - 1)
     assert card.locator(".chances b").all_inner_texts() == answers
     in_sight(card.get_by_text("Patches that the edit changes"))
     slide(page, "Strength", 0)
@@ -228,7 +228,7 @@ def test_an_over_strong_edit_moves_the_photos_spectrum(page):
     card = open_screen(page, "collapse")
     slide(page, "Strength", 0)
     assert len(set(fact(card, "Entropy").inner_text().split(" → "))) == 1
-    slide(page, "Strength", STRENGTHS.index(3))
+    slide(page, "Strength", len(STRENGTHS) - 1)
     assert len(set(fact(card, "Entropy").inner_text().split(" → "))) == 2
     in_sight(card.get_by_text("erased less original"))
 

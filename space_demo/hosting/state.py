@@ -9,8 +9,8 @@ from space_demo.hosting.orders import Order
 from space_demo.pool.pictures import Picture
 from space_demo.scoring.probes import SHORT
 
-# The stops of the slider. A gate's write is so large that it has replaced a patch long before full strength.
-STRENGTHS = (0.0, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0, 3.0)
+# The stops of the slider. The last are far too strong, to show a collapse.
+STRENGTHS = (0.0, 0.05, 0.1, 0.25, 0.5, 1.0, 3.0, 10.0, 30.0)
 FULL_STRENGTH = {"strength": 1.0, "applied_strength": 1.0}
 
 
