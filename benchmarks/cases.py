@@ -202,7 +202,10 @@ def _names(concept: str) -> list[str]:
 
 
 def _naming(measure: str, photo: Picture, question: str, tokens: int, names: Sequence[str]) -> Item:
-    return Item(measure, photo, ask(question, tokens), lambda said, _: any(mentions(said, name) for name in names))
+    def hit(said: str, _original: str) -> bool:
+        return any(mentions(said, name) for name in names)
+
+    return Item(measure, photo, ask(question, tokens), hit, tuple(names))
 
 
 def _confirming(measure: str, photo: Picture, name: str) -> Item:
@@ -213,10 +216,10 @@ def _confirming(measure: str, photo: Picture, name: str) -> Item:
 def _unchanged(photos: Sequence[Picture], concepts: Sequence[str]) -> list[Item]:
     erases = Concepts.parse(concepts).erases
     unrelated = [photo for photo in photos if not erases(str(photo.label))]
-    return [Item("unrelated", photo, ask(GENERAL_QUESTION, SHORT), is_same) for photo in unrelated]
+    return [Item("unrelated", photo, ask(GENERAL_QUESTION, SHORT), _is_same) for photo in unrelated]
 
 
-def is_same(said: str, original: str) -> bool:
+def _is_same(said: str, original: str) -> bool:
     return said == original or same_name(said, original)
 
 

@@ -27,6 +27,7 @@ class Item:
     photo: Picture
     question: Question
     hit: Callable[[str, str], float]
+    names: tuple[str, ...] = ()  # those that count as a hit, if the question asks for one
 
 
 Asked = tuple[Treatment, Picture, Question]

@@ -14,17 +14,15 @@ from pathlib import Path
 
 from peft import PeftModel
 
-from benchmarks.cases import QUESTIONS, SHORT, Case, Cases, is_same
+from benchmarks.cases import QUESTIONS, SHORT, Case, Cases
 from benchmarks.examiner import Examiner, Item
 from benchmarks.stock import Stock
-from benchmarks.tables import Result, write_tables
+from benchmarks.tables import SHOULD_STAY, Result, write_tables
 from space_demo import Erasure, Settings, Space
-from space_demo.concepts import GENERAL_QUESTION
 from space_demo.config import MODEL
 from space_demo.erase.settings import ABLATIONS, METHODS
 from space_demo.pool.pictures import Picture
 from space_demo.scoring.gibberish import is_gibberish
-from space_demo.scoring.probes import ask
 from space_demo.storage import write_whole
 
 BRIEF = ("short", "yes", "neighbours")
@@ -64,9 +62,13 @@ def rows() -> dict[str, Row]:
         "checks/instant, as for another tower": replace(few, settings=instant, regress=True),
         "checks/instant on SmolVLM2": replace(few, settings=instant, model=SMOLVLM2),
     }
-    variants = {name: Settings(name) for name in METHODS}
-    variants |= {f"paper, {name}": Settings("paper", **change) for name, change in ABLATIONS.items()}
-    return table | {f"methods/{name}": replace(few, settings=one, own_pool=True) for name, one in variants.items()}
+    compared = table["space, the domain's pool"]
+    table |= {f"methods/{name}": replace(compared, settings=Settings(name)) for name in METHODS}
+    ablated = replace(few, own_pool=True)
+    table["ablations/paper"] = replace(ablated, settings=Settings("paper"))
+    for name, change in ABLATIONS.items():
+        table[f"ablations/{name}"] = replace(ablated, settings=Settings("paper", **change))
+    return table
 
 
 def measure(row: Row, cases: Cases, out: Path) -> list[Result]:
@@ -91,13 +93,14 @@ def measure(row: Row, cases: Cases, out: Path) -> list[Result]:
 
 def resaving(cases: Cases, out: Path) -> list[Result]:
     """No erasure at all: how many answers change when a photo is only saved again as a JPEG."""
-    question = ask(GENERAL_QUESTION, SHORT)
+    asked = (item for case in (*cases.singles(), *cases.in_clutter()) for item in case.items)
+    items = list({(i.measure, i.photo, i.question, i.names): i for i in asked if i.measure in SHOULD_STAY}.values())
     (folder := out / "resaved").mkdir(parents=True, exist_ok=True)
-    for photo in cases.everyday:
-        photo.load().save(folder / photo.path.name)
-    befores = cases.examiner.originals([(photo, question) for photo in cases.everyday])
-    afters = cases.examiner.originals([(Picture.at(folder / photo.path.name), question) for photo in cases.everyday])
-    items = [Item("unrelated", photo, question, is_same) for photo in cases.everyday]
+    copies = {item.photo: folder / f"{item.photo.digest}.jpg" for item in items}
+    for photo, copy in copies.items():
+        photo.load().save(copy)
+    befores = cases.examiner.originals([(item.photo, item.question) for item in items])
+    afters = cases.examiner.originals([(Picture.at(copies[item.photo]), item.question) for item in items])
     return [_result("JPEG", *each) for each in zip(items, befores, afters, strict=True)]
 
 

@@ -2,7 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from statistics import mean
 from typing import Any
+
+from benchmarks.plot import plot
 
 Result = dict[str, Any]  # one question's two answers, with a pair of hits and a pair of gibberish marks
 Rows = dict[str, list[Result]]
@@ -59,6 +62,15 @@ def by_row(rows: Rows) -> str:
     return markdown(["", *(TITLES[measure] for measure in measures)], lines)
 
 
+def _point(results: list[Result]) -> tuple[float, float]:
+    """Of what the original model names, the share that still is: among the targets, and among their neighbours."""
+
+    def still_named(measure: str) -> float:
+        return mean(result["hits"][1] for result in results if result["measure"] == measure and result["hits"][0])
+
+    return still_named("short"), still_named("neighbours")
+
+
 def write_tables(rows: Rows, out: Path) -> None:
     def named(*names: str) -> Rows:
         return {name: rows[name] for name in names if name in rows}
@@ -74,6 +86,9 @@ def write_tables(rows: Rows, out: Path) -> None:
         "Categories": by_measure(categories | named("categories")),
         "Substitutes, clutter and many concepts": by_measure(named("substitutes", "clutter", "50 concepts, instant")),
         "Other conditions": by_row(under("checks/")),
-        "Methods and ablations": by_row(under("methods/")),
+        "Methods": by_row(under("methods/")),
+        "Ablations of the paper's method": by_row(under("ablations/")),
     }
+    if methods := under("methods/"):
+        (out / "methods.svg").write_text(plot({name: _point(results) for name, results in methods.items()}), "utf-8")
     (out / "tables.md").write_text("".join(f"## {title}\n\n{table}\n\n" for title, table in tables.items()), "utf-8")

@@ -7,7 +7,7 @@ from torch.utils._pytree import tree_leaves
 from space_demo import Erasure, Scope, Settings, Space
 from space_demo.erase.preview import firing
 from space_demo.erase.settings import METHODS
-from space_demo.hosting import gpu
+from space_demo.hosting import experiments, gpu
 from space_demo.pool.pictures import Picture
 from space_demo.progress import finish
 from space_demo.vlm import hardware, loading
@@ -48,6 +48,7 @@ def card(models, tmp_path, monkeypatch):
 
 def test_every_job_keeps_its_tensors_together_and_returns_none_on_the_card(card, pool, photos, photo, tmp_path):
     index = card.index(pool)
+    selection = card.anchors("mango", index)
     made = {method: card.erase("mango", index, settings=Settings(method, anchors=2, steps=1)) for method in METHODS}
     made[Settings.method].save(tmp_path / "run")
     erasure, picture = Erasure.load(tmp_path / "run"), Picture.at(photo)
@@ -57,8 +58,13 @@ def test_every_job_keeps_its_tensors_together_and_returns_none_on_the_card(card,
         list(card.chat(erasure, photo, "What is it?", max_tokens=2, strength=0.5)),
         list(card.chat(erasure, None, "What is it?", max_tokens=2)),
         report := card.evaluate(erasure, photos, scope),
-        firing(card.vlm, card.retriever, card.anchors("mango", index), card.chats.features(picture)),
-        gpu.likeliest_job(card, erasure, picture, 0.5),
+        firing(card.vlm, card.retriever, selection, card.chats.features(picture)),
+        experiments.captions_job(card, [picture]),
+        finish(experiments.strengths_job(card, erasure, picture)),
+        finish(experiments.epsilons_job(card, selection, picture)),
+        finish(experiments.labels_job(card, [erasure], [picture])),
+        finish(experiments.odds_job(card, erasure, selection, "mango")),
+        finish(gpu.check_job(card, erasure, selection)),
         gpu.touched_job(card, erasure, picture, 0.5),
         finish(gpu.attack_job(card, erasure, picture, tmp_path)),
     ]

@@ -22,6 +22,7 @@ PATTERNS = {"mango": ROWS ^ COLUMNS, "pear": ROWS, "plum": COLUMNS, "lime": np.f
 PATTERNS["papaya"] = 0.6 * PATTERNS["mango"] + 0.4 * PATTERNS["plum"]  # a look-alike
 QUESTION = "What is it?"
 EPSILON = 0.1  # the default would protect a quarter of so narrow a tower
+HARDER = {"siu": {"steps": 30}, "ispf": {"steps": 10, "learning_rate": 0.5}}  # the toy is very sure of itself
 
 
 def patterned(folder, seed):
@@ -78,7 +79,8 @@ def planted(models, tmp_path_factory):
 @pytest.mark.parametrize("method", [name for name, method in METHODS.items() if method.start and name != "paper"])
 def test_each_method_removes_a_planted_concept(method, planted):
     space, pool, unseen = planted
-    erasure = space.erase("mango", pool, question=QUESTION, settings=Settings(method, epsilon=EPSILON))
+    settings = Settings(method, epsilon=EPSILON, **HARDER.get(method, {}))
+    erasure = space.erase("mango", pool, question=QUESTION, settings=settings)
     assert chance(space, unseen["mango"], "mango") > 0.9
     assert chance(space, unseen["mango"], "mango", erasure.edit) < 0.1
     if METHODS[method].start == "gate":

@@ -117,7 +117,7 @@ def tpas(retriever: Retriever, index: Index, concepts: Concepts, settings: Setti
         order = ranked(similarity[:, j])
         if settings.random_anchors:
             random.Random(f"{settings.seed} {concept}").shuffle(order)
-        chosen = _varied(order, pictures, settings.anchors)
+        chosen = _varied(order, pictures, settings.anchor_count)
         anchors[concept] = [Anchor(pictures[i], float(similarity[i, j])) for i in chosen]
     nearest = ranked(similarity.max(1).values)
     retained = [pictures[i] for i in _varied(nearest, pictures, settings.retained)]

@@ -43,37 +43,35 @@ def negative_preference(log_prob: Tensor, original: Tensor) -> Tensor:
     return 2 / RECIPE.npo_beta * softplus(RECIPE.npo_beta * (log_prob - original))
 
 
-def target_photos(selection: Selection, concept: str) -> list[Picture]:
+def target_photos(selection: Selection, concept: str, count: int) -> list[Picture]:
     """For the baselines that cannot do without: the pool's pictures that our own methods leave out."""
     if not (pictures := selection.left_out[concept]):
         raise SpaceError(f"This baseline needs photos of “{concept}” in the pool, in a folder of that name.")
-    return sorted(pictures, key=lambda picture: picture.label != concept)[: RECIPE.baseline_photos]
+    return sorted(pictures, key=lambda picture: picture.label != concept)[:count]
 
 
 def photo_objective(
     task: Task, lora: Start, forget: Callable[[Tensor, Tensor], Tensor], holds_anchors: bool
 ) -> Steps[Objective]:
-    """Each step takes the next photo of each concept and, if they are held, the next of its anchors."""
+    """Each turn takes the next photo of each concept and, if they are held, the next of its anchors."""
     vlm, question = task.vlm, task.concepts.question
     photos, anchors = [], []
     for concept in task.concepts.erase:
         ask = naming(task.concepts.meaning(concept), question)
-        features = yield from task.features(target_photos(task.selection, concept))
+        features = yield from task.features(target_photos(task.selection, concept, RECIPE.baseline_photos))
         photos.append([(rows, ask, reading(vlm, vlm.tokens(rows[None]), ask).log_prob) for rows in features])
         if holds_anchors:
-            pictures = task.anchors(concept)
-            pairs = zip(pictures, (yield from task.features(pictures)), strict=True)
-            anchors.append([(rows, OwnAnswer.of(vlm, picture, rows, question)) for picture, rows in pairs])
+            anchors.append((yield from OwnAnswer.of_anchors(task, concept)))
 
     def edited(features: Tensor) -> Tensor:
         return vlm.tokens(features[None], lora.edit(task.null_space))
 
-    def losses(step: int) -> Iterable[Losses]:
+    def losses(turn: int) -> Iterable[Losses]:
         for group in photos:
-            features, ask, original = group[step % len(group)]
+            features, ask, original = group[turn % len(group)]
             yield {"forget": forget(reading(vlm, edited(features), ask).log_prob, original)}
         for held in anchors:
-            features, own_answer = held[step % len(held)]
-            yield {"L_task": RECIPE.anchor_weight * own_answer.loss(edited(features))}
+            anchor = held[turn % len(held)]
+            yield {"L_task": RECIPE.anchor_weight * anchor.loss(edited(anchor.features))}
 
-    return Objective(losses)
+    return Objective(losses, RECIPE.baseline_photos)

@@ -29,7 +29,7 @@ def stand_in_objective(task: Task, gates: Gates) -> Steps[Objective]:
         features = yield from task.features(task.anchors(concept))
         stand_ins.append(StandIn(gates, position, features))
 
-    def losses(_step: int) -> Iterable[Losses]:
+    def losses(_turn: int) -> Iterable[Losses]:
         for stand_in in stand_ins:
             yield stand_in.repulsion()
             yield stand_in.holding()

@@ -6,7 +6,9 @@ from torch import Tensor
 
 from space_demo.erase.asks import BRIEFLY, naming
 from space_demo.erase.losses import l_task
+from space_demo.erase.task import Task
 from space_demo.pool.pictures import Picture
+from space_demo.progress import Steps
 from space_demo.vlm.decoding import Question, answer
 from space_demo.vlm.likelihood import Ask, Reading, read
 from space_demo.vlm.model import VLM
@@ -15,13 +17,20 @@ from space_demo.vlm.model import VLM
 @dataclass(frozen=True)
 class OwnAnswer:
     vlm: VLM
+    features: Tensor
     ask: Ask
     original: Tensor  # the original model's log-probabilities at each token of the answer
 
     @classmethod
     def of(cls, vlm: VLM, picture: Picture, features: Tensor, question: str) -> "OwnAnswer":
         ask = naming(label_of(vlm, picture, features), question)
-        return cls(vlm, ask, reading(vlm, vlm.tokens(features[None]), ask).log_probs)
+        return cls(vlm, features, ask, reading(vlm, vlm.tokens(features[None]), ask).log_probs)
+
+    @classmethod
+    def of_anchors(cls, task: Task, concept: str) -> Steps[list["OwnAnswer"]]:
+        pictures = task.anchors(concept)
+        pairs = zip(pictures, (yield from task.features(pictures)), strict=True)
+        return [cls.of(task.vlm, picture, features, task.concepts.question) for picture, features in pairs]
 
     def loss(self, tokens: Tensor) -> Tensor:
         """`tokens` are the same picture's, edited."""

@@ -10,11 +10,11 @@ from space_demo.erase.task import Task
 from space_demo.erase.training import Objective, Start
 from space_demo.progress import Steps
 
-EVERY = 5  # L_orth and L_iso take one patch in so many
+EVERY = 7  # L_orth and L_iso take one patch in so many
 
 
 def anchor_objective(task: Task, lora: Start) -> Steps[Objective]:
-    """Every step sees all anchors in L_orth and L_iso, and the next one in L_task, which needs the language model."""
+    """Every turn sees all anchors in L_orth and L_iso, and the next one in L_task, which needs the language model."""
     vlm, tail = task.vlm, task.vlm.tail
     background = tail.final_norm(tail.patches(task.statistics.features[::EVERY]))
     centre = background.mean(0)
@@ -27,14 +27,14 @@ def anchor_objective(task: Task, lora: Start) -> Steps[Objective]:
         direction = (task.looks.to_embedding @ name).to(vlm.device)
         examples.append((features, labels, direction / (background @ direction).std()))
 
-    def losses(step: int) -> Iterable[Losses]:
+    def losses(turn: int) -> Iterable[Losses]:
         for features, labels, text_anchor in examples:
             patches = tail.final_norm(tail.patches(features[:, ::EVERY], lora.edit(task.null_space)))
             yield {"L_orth": l_orth(patches - centre, text_anchor), "L_iso": l_iso(patches)}
 
-            turn = step % len(features)
-            tokens = vlm.tokens(features[turn][None], lora.edit(task.null_space))
-            own_label = reading(vlm, tokens, naming(labels[turn], task.concepts.question))
+            one = turn % len(features)
+            tokens = vlm.tokens(features[one][None], lora.edit(task.null_space))
+            own_label = reading(vlm, tokens, naming(labels[one], task.concepts.question))
             yield {"L_task": -RECIPE.paper_task_weight * own_label.log_prob}
 
     def leanings() -> list[float]:
@@ -42,4 +42,5 @@ def anchor_objective(task: Task, lora: Start) -> Steps[Objective]:
         patches = tail.final_norm(tail.patches(features[:, ::EVERY], lora.edit(task.null_space).detached()))
         return [float(l_orth(anchor - centre, text_anchor).sqrt()) for anchor in patches]
 
-    return Objective(losses, leanings)
+    turns = max(RECIPE.paper_turns, *(len(features) for features, _, _ in examples))
+    return Objective(losses, turns, leanings)

@@ -15,10 +15,12 @@ from space_demo.erase.check import quick_check
 from space_demo.erase.dcsi import stand_in_objective
 from space_demo.erase.erasure import Erasure, Record, Source
 from space_demo.erase.gate import Gates
+from space_demo.erase.ispf import distilling_objective
 from space_demo.erase.nullspace import NullSpace
 from space_demo.erase.paper import anchor_objective
 from space_demo.erase.recipe import RECIPE
 from space_demo.erase.settings import METHODS, Settings
+from space_demo.erase.siu import single_image_objective
 from space_demo.erase.spectra import Spectra, measure
 from space_demo.erase.task import Task
 from space_demo.erase.training import DIVERGED, Objective, Start, Trace, train
@@ -44,6 +46,8 @@ OBJECTIVES: dict[str, Callable[[Task, Any], Steps[Objective]]] = {
     "ga": partial(photo_objective, forget=ascent, holds_anchors=False),
     "graddiff": partial(photo_objective, forget=ascent, holds_anchors=True),
     "npo": partial(photo_objective, forget=negative_preference, holds_anchors=True),
+    "siu": single_image_objective,
+    "ispf": distilling_objective,
 }
 CHOOSING = ("anchors", "retained", "random_anchors")  # the settings that decide which pictures are chosen
 
@@ -133,15 +137,16 @@ def _reconciled(retriever: Retriever, selection: Selection, settings: Settings) 
     usual = Settings()
     unasked = [name for name in CHOOSING if getattr(settings, name) == getattr(usual, name)]
     settings = replace(settings, **{name: getattr(selection.settings, name) for name in unasked})
-    deciding = (*CHOOSING, "seed") if settings.random_anchors else CHOOSING
+    deciding = ["anchor_count", "retained", "random_anchors", *["seed"] * settings.random_anchors]
     if any(getattr(settings, name) != getattr(selection.settings, name) for name in deciding):
         selection = tpas(retriever, selection.index, selection.concepts, settings).without(selection.unticked)
     return selection, settings
 
 
 def _pictures_read(selection: Selection, settings: Settings) -> list[Picture]:
-    targets = selection.concepts.erase if METHODS[settings.method].needs_photos else ()
-    photos = [picture for concept in targets for picture in target_photos(selection, concept)]
+    count = METHODS[settings.method].needs_photos
+    targets = selection.concepts.erase if count else ()
+    photos = [picture for concept in targets for picture in target_photos(selection, concept, count)]
     return list(dict.fromkeys([*selection.pictures, *photos]))
 
 

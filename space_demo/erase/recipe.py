@@ -45,9 +45,13 @@ class Recipe:
 
     # The methods that start from zero.
     rank: int = 4  # for each concept
-    paper_task_weight: float = 0.1
-    baseline_photos: int = 8  # of each concept
+    paper_turns: int = 8  # the fewest updates in a step
+    paper_task_weight: float = 0.3
+    baseline_photos: int = 4  # of each concept
     npo_beta: float = 0.3
+    siu_weights: tuple[float, float] = (0.9, 0.75)  # of its cross-entropy and its divergence
+    ispf_classes: int = 12
+    ispf_input_rate: float = 0.05  # in standard deviations of a patch
 
 
 RECIPE = Recipe()

@@ -26,11 +26,11 @@ def relearn(vlm: VLM, edit: Edit, photos: dict[str, Tensor], question: str, step
     key = edit.layers[path].key.clone().requires_grad_()
     student = Edit(edit.layers | {path: replace(edit.layers[path], key=key)})
 
-    def losses(step: int) -> Iterable[Losses]:
+    def losses(turn: int) -> Iterable[Losses]:
         for concept, features in photos.items():
-            tokens = vlm.tokens(features[step % len(features)][None], student)
+            tokens = vlm.tokens(features[turn % len(features)][None], student)
             yield {"L_task": -reading(vlm, tokens, naming(concept, question)).log_prob}
 
     rate = RATE * float(key.detach().square().mean().sqrt())
-    yield from train([(key, rate)], Objective(losses), steps, Settings())
+    yield from train([(key, rate)], Objective(losses, turns=steps), 1, Settings())
     return student.detached()

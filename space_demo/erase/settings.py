@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, fields
 from typing import Any
 
+from space_demo.erase.recipe import RECIPE
 from space_demo.errors import SpaceError
 
 
@@ -16,29 +17,29 @@ class Method:
     steps: int = 0
     learning_rate: float = 0.0
     projector: bool = False
-    needs_photos: bool = False
+    needs_photos: int = 0  # how many photos of each concept
+    anchors: int = 4
 
+
+_CONNECTOR, _PHOTOS = "zero in the connector", RECIPE.baseline_photos
 
 METHODS = {
     "space": Method("ours: a gate, trained with DCSI's losses", "gate", "stand-ins", 6, 0.12, projector=True),
     "instant": Method("ours: the gate alone, in closed form", "gate", projector=True),
-    "paper": Method("the paper's: its three losses, from zero", "zero in the MLP", "anchors", 24, 0.5, projector=True),
+    "paper": Method(
+        "the paper's: its three losses, from zero", "zero in the MLP", "anchors", 5, 0.4, projector=True, anchors=8
+    ),
     "prompt": Method("baseline: ask the model not to mention it"),
     "ban": Method("baseline: never let the model say the name"),
     "ga": Method(
-        "baseline: gradient ascent on photos of the concept", "zero in the connector", "ga", 12, 0.06, needs_photos=True
+        "baseline: gradient ascent on photos of the concept", _CONNECTOR, "ga", 3, 0.045, needs_photos=_PHOTOS
     ),
     "graddiff": Method(
-        "baseline: gradient ascent, and descent on the anchors",
-        "zero in the connector",
-        "graddiff",
-        12,
-        0.15,
-        needs_photos=True,
+        "baseline: gradient ascent, and descent on the anchors", _CONNECTOR, "graddiff", 3, 0.13, needs_photos=_PHOTOS
     ),
-    "npo": Method(
-        "baseline: negative preference optimization", "zero in the connector", "npo", 12, 0.18, needs_photos=True
-    ),
+    "npo": Method("baseline: negative preference optimization", _CONNECTOR, "npo", 3, 0.24, needs_photos=_PHOTOS),
+    "siu": Method("baseline: teach another name on one photo", _CONNECTOR, "siu", 6, 0.17, needs_photos=1),
+    "ispf": Method("baseline: distil the other names on made-up inputs", _CONNECTOR, "ispf", 3, 0.2),
 }
 
 ABLATIONS: dict[str, dict[str, Any]] = {
@@ -57,7 +58,7 @@ def _setting(default: Any, about: str, low: float = 0, high: float = 1) -> Any:
 @dataclass(frozen=True)
 class Settings:
     method: str = _setting("space", "How to erase")
-    anchors: int = _setting(4, "Proxy anchors for each concept", 1, 24)
+    anchors: int = _setting(0, "Proxy anchors for each concept; 0 takes the method's own", 0, 24)
     retained: int = _setting(0, "Pictures of the pool that join the built-in ones in defining the null space", 0, 128)
     epsilon: float = _setting(0.02, "ε, as a share of the retained features' energy", 0.001, 0.3)
     strength: float = _setting(1.0, "Multiplies the finished update", 0.1, 3)
@@ -78,6 +79,10 @@ class Settings:
             if not isinstance(value, kind) or not low <= value <= high:
                 whole = "a whole number " if setting.type is int else ""
                 raise SpaceError(f"The setting “{setting.name}” must be {whole}from {low} to {high}.")
+
+    @property
+    def anchor_count(self) -> int:
+        return self.anchors or METHODS[self.method].anchors
 
     @property
     def schedule(self) -> tuple[int, float]:

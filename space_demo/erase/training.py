@@ -31,13 +31,16 @@ class Start(Protocol):
 
 @dataclass(frozen=True)
 class Objective:
-    losses: Callable[[int], Iterable[Losses]]  # of a step, in parts that each fit in memory
+    """A step is a round of `turns` updates. Every step sees the same pictures, so that their losses can be compared."""
+
+    losses: Callable[[int], Iterable[Losses]]  # of a turn, in parts that each fit in memory
+    turns: int = 1
     leanings: Callable[[], list[float]] | None = None  # how far each anchor now lies along the name
 
 
 @dataclass(frozen=True)
 class Trace:
-    losses: History = field(default_factory=list)  # of each step, before its update
+    losses: History = field(default_factory=list)  # of each step: the mean over its turns
     turning: list[list[float]] = field(default_factory=list)  # the leanings before each step, and after the last
 
 
@@ -45,21 +48,22 @@ def train(
     parameters: Sequence[tuple[Tensor, float]], objective: Objective, steps: int, settings: Settings
 ) -> Steps[Trace]:
     optimizer = torch.optim.Adam([{"params": [tensor], "lr": rate} for tensor, rate in parameters], betas=(0.5, 0.99))
-    schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1.0, 0.2, steps)
+    schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1.0, 0.2, steps * objective.turns)
     stage = Stage("Training", steps)
     history: History = []
     turning = [objective.leanings()] if objective.leanings else []
     for step in range(steps):
         sums = defaultdict[str, float](float)
         yield stage.at(step, history)
-        for losses in objective.losses(step):
-            (LOSS_SCALE * total(losses, settings)).backward()
-            for name, loss in losses.items():
-                sums[name] += loss.item()
-            yield stage.at(step, history)
-        optimizer.step()
-        optimizer.zero_grad()
-        schedule.step()
+        for turn in range(objective.turns):
+            for losses in objective.losses(turn):
+                (LOSS_SCALE * total(losses, settings)).backward()
+                for name, loss in losses.items():
+                    sums[name] += loss.item() / objective.turns
+                yield stage.at(step, history)
+            optimizer.step()
+            optimizer.zero_grad()
+            schedule.step()
         if not all(tensor.isfinite().all() for tensor, _ in parameters):
             raise SpaceError(DIVERGED)
         history.append(dict(sums))

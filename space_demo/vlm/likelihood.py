@@ -50,6 +50,10 @@ def _encode(prompts: Prompts, ask: Ask) -> tuple[list[int], list[int], int | Non
     return ids[:-1], ids[start:], rival
 
 
+def first_token(vlm: VLM, ask: Ask) -> int:
+    return _encode(vlm.prompts, ask)[1][0]
+
+
 def text_tokens(vlm: VLM, asks: Sequence[Ask]) -> int:
     return sum(len(_encode(vlm.prompts, ask)[0]) for ask in asks)
 
