@@ -64,7 +64,7 @@ def rows() -> dict[str, Row]:
     }
     compared = table["space, the domain's pool"]
     table |= {f"methods/{name}": replace(compared, settings=Settings(name)) for name in METHODS}
-    ablated = replace(few, own_pool=True)
+    ablated = replace(compared, part=slice(7, None, 6))
     table["ablations/paper"] = replace(ablated, settings=Settings("paper"))
     for name, change in ABLATIONS.items():
         table[f"ablations/{name}"] = replace(ablated, settings=Settings("paper", **change))

@@ -10,7 +10,7 @@ from space_demo.erase import pipeline
 from space_demo.erase.background import background_of
 from space_demo.erase.gate import Gates
 from space_demo.erase.losses import l_iso, unit_covariance
-from space_demo.erase.preview import firing
+from space_demo.erase.preview import BRIGHTEST, firing
 from space_demo.erase.recipe import RECIPE
 from space_demo.erase.rivals import rivals_of
 from space_demo.erase.settings import ABLATIONS, METHODS, Method
@@ -99,7 +99,7 @@ def test_the_preview_marks_the_patches_that_the_saved_adapter_fires_on(space, po
     excess = space.vlm.tail.neurons(features, edit)[..., neurons].amax(-1) / RECIPE.sharpness
     marked = torch.stack([firing(space.vlm, space.retriever, selection, one).flatten() for one in features])
     assert 0 < marked.count_nonzero() < marked.numel()
-    torch.testing.assert_close(marked, excess.clamp(0, 1), atol=0.01, rtol=0)
+    torch.testing.assert_close(marked, (excess / BRIGHTEST).clamp(0, 1), atol=0.003, rtol=0)
 
 
 def test_an_edit_acts_in_proportion_to_its_strength(space, erasure, photos):

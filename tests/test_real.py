@@ -47,6 +47,7 @@ def test_the_concept_goes_and_its_neighbours_stay(real, no_cat):
 def test_training_lowers_the_loss_and_the_check_agrees(no_cat):
     first, *_, last = no_cat.record.losses
     assert last["L_orth"] < 0.9 * first["L_orth"]
+    assert last["L_task"] < 0.9 * first["L_task"]
     assert no_cat.record.checks["cat"].verdict == "worked"
 
 

@@ -72,6 +72,6 @@ def photo_objective(
             yield {"forget": forget(reading(vlm, edited(features), ask).log_prob, original)}
         for held in anchors:
             anchor = held[turn % len(held)]
-            yield {"L_task": RECIPE.anchor_weight * anchor.loss(edited(anchor.features))}
+            yield {"L_task": RECIPE.baseline_anchor_weight * anchor.loss(edited(anchor.features))}
 
     return Objective(losses, RECIPE.baseline_photos)

@@ -10,9 +10,11 @@ from space_demo.progress import finish
 from space_demo.scoring.inspection import as_grid
 from space_demo.vlm.model import VLM
 
+BRIGHTEST = 3.0  # standard deviations over a threshold
+
 
 def firing(vlm: VLM, retriever: Retriever, selection: Selection, features: Tensor) -> Tensor:
-    """[side, side] for one photo's features: 0 up to a gate's threshold, and 1 from a standard deviation over it."""
+    """[side, side] for one photo's features: 0 up to a gate's threshold, and then up to 1 as its write grows."""
     gates = Gates(finish(Task.of(vlm, retriever, selection, selection.settings)))
     excess = gates.readings(features.flatten(0, -2)) - gates.thresholds
-    return as_grid(excess.amax(1).clamp(0, 1))
+    return as_grid((excess.amax(1) / BRIGHTEST).clamp(0, 1))

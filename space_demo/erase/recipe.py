@@ -40,7 +40,7 @@ class Recipe:
     # The log-odds of being named, confirmed, picked, and described as a person: a ceiling on each, and its weight.
     ceilings: tuple[float, ...] = (-8.0, -3.0, -2.0, -4.0)
     emphasis: tuple[float, ...] = (0.6, 0.7, 0.25, 0.3)
-    anchor_weight: float = 4.0  # of holding an anchor's answer, within L_task
+    anchor_weight: float = 10.0  # of holding an anchor's answer, within L_task
     leash: int = 50  # the write moves freely along this many directions, and less along those that patches seldom take
 
     # The methods that start from zero.
@@ -48,6 +48,7 @@ class Recipe:
     paper_turns: int = 8  # the fewest updates in a step
     paper_task_weight: float = 0.3
     baseline_photos: int = 4  # of each concept
+    baseline_anchor_weight: float = 4.0
     npo_beta: float = 0.3
     siu_weights: tuple[float, float] = (0.9, 0.75)  # of its cross-entropy and its divergence
     ispf_classes: int = 12
