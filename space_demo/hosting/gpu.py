@@ -14,7 +14,7 @@ from space_demo.erase.baselines import word_ban
 from space_demo.erase.check import Check, quick_check
 from space_demo.erase.erasure import Erasure
 from space_demo.erase.preview import firing
-from space_demo.erase.settings import Settings
+from space_demo.erase.settings import METHODS, Settings
 from space_demo.errors import SpaceError
 from space_demo.evaluation import Scope, evaluate
 from space_demo.pool.folders import Pool
@@ -65,7 +65,9 @@ class Worker:
 
 
 def erase_seconds(selection: Selection, settings: Settings) -> int:
-    return min(LONGEST, 25 + len(selection.concepts.erase) * settings.schedule[0] // 3)
+    steps, _ = settings.schedule
+    updates = steps if METHODS[settings.method].start == "gate" else steps * settings.anchor_count
+    return min(LONGEST, 25 + len(selection.concepts.erase) * updates // 3)
 
 
 def evaluate_seconds(erasure: Erasure) -> int:

@@ -8,13 +8,13 @@ from typing import Any
 from markupsafe import Markup, escape
 
 from space_demo.assets import asset
-from space_demo.erase.anchors import Selection
 from space_demo.hosting import experiments
 from space_demo.hosting.desk import Desk
 from space_demo.hosting.jobs import Job
 from space_demo.hosting.visitors import Kept
 from space_demo.pool.pictures import Picture
 from space_demo.pool.starter import example_photos
+from space_demo.ui.stage import Anchored
 
 
 @dataclass(frozen=True)
@@ -46,13 +46,12 @@ def captions(desk: Desk, photo: Picture | None = None) -> Job:
     return desk.experiment(experiments.captions_job, photos, photos)
 
 
-class Experiments:
+class Experiments(Anchored):
     """On the selected erasure. Each method gives the job that measures a control, and starts it if need be."""
 
     def __init__(self, desk: Desk, kept: Kept) -> None:
-        self.desk = desk
+        super().__init__(desk, desk.state.order)
         self.kept = kept
-        self.order = desk.state.order
         self.photo = desk.photo
         self.concept = kept.erasure.record.concepts.erase[0]  # the one whose anchors' turning is recorded
 
@@ -80,14 +79,6 @@ class Experiments:
     def picture_of(self, digest: str) -> Picture | None:
         pool = self.selection.index.pictures if self.selection else ()
         return next((picture for picture in (*example_photos(), *pool) if picture.digest == digest), None)
-
-    @cached_property
-    def finding(self) -> Job | None:
-        return self.desk.anchors(self.order.request) if self.order.request else None
-
-    @cached_property
-    def selection(self) -> Selection | None:
-        return self.finding.value if self.finding and self.finding.done else None
 
     @cached_property
     def paper(self) -> Kept | None:

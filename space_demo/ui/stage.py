@@ -11,6 +11,7 @@ from space_demo.erase.check import Check
 from space_demo.hosting import gpu
 from space_demo.hosting.desk import Desk
 from space_demo.hosting.jobs import Job
+from space_demo.hosting.orders import Order
 from space_demo.hosting.photos import photos_of
 from space_demo.hosting.state import STRENGTHS
 from space_demo.pool.pictures import Picture
@@ -30,19 +31,12 @@ class Glow:
     caption: str
 
 
-class Stage:
-    def __init__(self, desk: Desk) -> None:
-        self.desk = desk
-        self.state = desk.state
-        self.kept = desk.kept
-        self.photo = desk.photo
-        self.order = self.state.draft or self.state.order  # the one whose anchors are shown
+class Anchored:
+    """A view that shows an order's anchors, once they are found."""
 
-    @cached_property
-    def concept(self) -> str:
-        """The one whose anchors and pictures are shown."""
-        active = self.order.active
-        return self.state.focus if self.state.focus in active else active[-1] if active else ""
+    def __init__(self, desk: Desk, order: Order) -> None:
+        self.desk = desk
+        self.order = order
 
     @cached_property
     def finding(self) -> Job | None:
@@ -51,6 +45,20 @@ class Stage:
     @cached_property
     def selection(self) -> Selection | None:
         return self.finding.value if self.finding and self.finding.done else None
+
+
+class Stage(Anchored):
+    def __init__(self, desk: Desk) -> None:
+        super().__init__(desk, desk.state.draft or desk.state.order)
+        self.state = desk.state
+        self.kept = desk.kept
+        self.photo = desk.photo
+
+    @cached_property
+    def concept(self) -> str:
+        """The one whose anchors and pictures are shown."""
+        active = self.order.active
+        return self.state.focus if self.state.focus in active else active[-1] if active else ""
 
     @cached_property
     def erasing(self) -> Job | None:
