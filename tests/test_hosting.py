@@ -49,7 +49,7 @@ def test_the_three_endpoints(server, client, space, photo, tmp_path):
     assert server[1].startswith("http://127.0.0.1:")
     assert sorted(client.view_api(return_format="dict")["named_endpoints"]) == ["/anchors", "/chat", "/erase"]
     found = client.predict("Mangoes", api_name="/anchors")
-    assert (len(found["anchors"]["mango"]), found["left_out"]) == (Settings.anchors, {"mango": 5})
+    assert (len(found["anchors"]["mango"]), found["left_out"]) == (4, {"mango": 5})
     made = client.predict("mango", method="instant", instead="toaster", api_name="/erase")
     said = client.predict(made["erasure"], handle_file(photo), "What is this?", api_name="/chat")
     assert made["checks"]["mango"]["verdict"] == load_erasure(made["zip"]).record.checks["mango"].verdict

@@ -129,9 +129,9 @@ def test_a_local_reply_counts_only_if_it_ends(models, tmp_path):
     tokenizer.save_pretrained(tmp_path)
     sizes = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
     model = transformers.LlamaForCausalLM(transformers.LlamaConfig(vocab_size=len(tokenizer), **sizes))
-    [no], end = tokenizer("No").input_ids, tokenizer.eos_token_id
+    [no], end = tokenizer(" No").input_ids, tokenizer.eos_token_id
     chats = [[{"role": "user", "content": text}] for text in ("Is it?", "Is it a mango, then?")]
-    for liking, reply in (([[[no], 50.0], [[no, end], 99.0]], "No"), ([[[no], 50.0]], "")):
+    for liking, reply in (([[[no], 50.0], [[no, end], 99.0]], " No"), ([[[no], 50.0]], "")):
         model.generation_config.update(sequence_bias=liking, eos_token_id=end)
         model.save_pretrained(tmp_path)
         assert local_judge(str(tmp_path), torch.device("cpu"))(chats) == [reply] * 2

@@ -123,7 +123,7 @@ def test_the_words_that_differ():
 def test_the_whole_show_on_the_first_screen(page, server, hold, tmp_path):
     page.keyboard.type("Mangoes")
     anchors = page.locator("#anchors").get_by_role("checkbox")
-    expect(anchors).to_have_count(Settings.anchors)
+    expect(anchors).to_have_count(Settings().anchor_count)
     expect(page.locator("#anchors")).to_contain_text("Left out: 5")
     in_sight(page.locator("#glow svg"))
     anchors.first.uncheck()
@@ -164,7 +164,7 @@ def test_the_whole_show_on_the_first_screen(page, server, hold, tmp_path):
     assert (record.concepts.erase, record.settings.method, len(record.unticked)) == (("mango",), "space", 1)
     button(page, "Start over").click()
     erase(page, "pear")
-    expect(page.locator("#anchors").get_by_role("checkbox", checked=True)).to_have_count(Settings.anchors)
+    expect(page.locator("#anchors").get_by_role("checkbox", checked=True)).to_have_count(Settings().anchor_count)
     upload(page, "Open a downloaded erasure", archive)
     expect(side(page, "erased")).to_contain_text("Without mango")
 
