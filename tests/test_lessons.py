@@ -226,6 +226,7 @@ def test_the_iso_toy_collapses(page):
 
 def test_an_over_strong_edit_moves_the_photos_spectrum(page):
     card = open_screen(page, "collapse")
+    button(card, "mango").first.click()  # a photo on which the random model's gate fires
     slide(page, "Strength", 0)
     assert len(set(fact(card, "Entropy").inner_text().split(" → "))) == 1
     slide(page, "Strength", len(STRENGTHS) - 1)
