@@ -33,7 +33,7 @@ class Limits(BaseSettings):
     uploads: Count = 4
     zip_files: Count = 20_000
     unpacked_megabytes: Count = 2_000
-    queue_length: Count = 100
+    queue_length: Count = 300  # a class of 100, whose pages can each wait for an answer, a map and a check
     job_seconds: Count = 300
     erasures: Count = 100
     idle_minutes: Count = 120
