@@ -53,6 +53,7 @@ def rows() -> dict[str, Row]:
         "categories": Row(Cases.categories),
         "substitutes": Row(Cases.substitutes),
         "clutter": Row(Cases.in_clutter),
+        "50 concepts": Row(Cases.crowd),
         "50 concepts, instant": Row(Cases.crowd, instant),
         "checks/space": few,
         "checks/space at 4 bits": replace(few, quantize="4bit"),
@@ -64,10 +65,9 @@ def rows() -> dict[str, Row]:
     }
     compared = table["space, the domain's pool"]
     table |= {f"methods/{name}": replace(compared, settings=Settings(name)) for name in METHODS}
-    ablated = replace(compared, part=slice(7, None, 6))
-    table["ablations/paper"] = replace(ablated, settings=Settings("paper"))
+    table["ablations/paper"] = table["methods/paper"]
     for name, change in ABLATIONS.items():
-        table[f"ablations/{name}"] = replace(ablated, settings=Settings("paper", **change))
+        table[f"ablations/{name}"] = replace(compared, settings=Settings("paper", **change))
     return table
 
 

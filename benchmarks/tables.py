@@ -84,7 +84,9 @@ def write_tables(rows: Rows, out: Path) -> None:
     tables = {
         "One concept": by_measure(named("space", "instant", "space, the domain's pool", "JPEG")),
         "Categories": by_measure(categories | named("categories")),
-        "Substitutes, clutter and many concepts": by_measure(named("substitutes", "clutter", "50 concepts, instant")),
+        "Substitutes, clutter and many concepts": by_measure(
+            named("substitutes", "clutter", "50 concepts", "50 concepts, instant")
+        ),
         "Other conditions": by_row(under("checks/")),
         "Methods": by_row(under("methods/")),
         "Ablations of the paper's method": by_row(under("ablations/")),

@@ -97,8 +97,7 @@ def _merged(erasure: Erasure, base: str | None) -> tuple[Any, Any]:
         )
         processor = AutoProcessor.from_pretrained(files, trust_remote_code=False)
     layers = {path: layer for path, layer in model.named_modules() if isinstance(layer, torch.nn.Linear)}
-    fits = all(path in layers and lora.fits(layers[path]) for path, lora in edit.layers.items())
-    if not fits or not erasure.record.is_for(Checkpoint(name, revision_of(files))):
+    if not edit.fits(layers) or not erasure.record.is_for(Checkpoint(name, revision_of(files))):
         raise SpaceError(f"This erasure was made for {erasure.record.model}, and {name} holds other weights.")
     for path, lora in edit.layers.items():
         layer = layers[path].float().requires_grad_(False)

@@ -10,6 +10,7 @@ from space_demo.erase import pipeline
 from space_demo.erase.background import background_of
 from space_demo.erase.gate import Gates
 from space_demo.erase.losses import l_iso, unit_covariance
+from space_demo.erase.paper import NamedLora
 from space_demo.erase.preview import BRIGHTEST, firing
 from space_demo.erase.recipe import RECIPE
 from space_demo.erase.rivals import rivals_of
@@ -24,8 +25,8 @@ from tests.helpers import make_pool
 OURS = ("space", "instant", "paper")
 
 
-def task_for(space, concepts, pool, keep=()):
-    return finish(Task.of(space.vlm, space.retriever, space.anchors(concepts, pool, keep), Settings()))
+def task_for(space, concepts, pool, keep=(), method="space"):
+    return finish(Task.of(space.vlm, space.retriever, space.anchors(concepts, pool, keep), Settings(method)))
 
 
 def updates(erasure):
@@ -36,9 +37,10 @@ def updates(erasure):
 def test_the_saved_update_is_in_the_null_space_and_obeys_the_bound(method, space, pool, tmp_path):
     space.erase("mango, avocado", pool, settings=Settings(method, steps=3)).save(tmp_path / "run")
     saved = Erasure.load(tmp_path / "run")
-    update = saved.edit.layers[space.vlm.tail.fc1].update.double()
+    task = task_for(space, "mango, avocado", pool, method=method)
+    update = saved.edit.layers[task.layer].update.double()
     cut = saved.record.spectra.chosen
-    rows = task_for(space, "mango, avocado", pool).retained.double()
+    rows = task.retained.double()
     values, vectors = torch.linalg.eigh(rows.T @ rows / len(rows))
     protected = vectors[:, values > cut.epsilon]
     assert protected.shape[1] == cut.protected > 0
@@ -47,6 +49,11 @@ def test_the_saved_update_is_in_the_null_space_and_obeys_the_bound(method, space
     assert 0 < measured <= cut.epsilon * update.square().sum()
     assert (cut.seen, cut.bound) == pytest.approx((measured, cut.epsilon * float(update.square().sum())), rel=1e-3)
     assert all(other.seen <= other.bound * 1.001 for other in saved.record.spectra.cuts)
+
+
+def test_the_papers_method_starts_from_zero(space, pool):
+    task = task_for(space, "mango", pool, method="paper")
+    assert not NamedLora(task).edit(task.null_space).layers[task.layer].update.any()
 
 
 def test_without_the_projector_the_update_reaches_protected_directions(space, pool):

@@ -76,7 +76,7 @@ def planted(models, tmp_path_factory):
     return space, pool, {label: features_in(space, unseen, label) for label in PATTERNS}
 
 
-@pytest.mark.parametrize("method", [name for name, method in METHODS.items() if method.start and name != "paper"])
+@pytest.mark.parametrize("method", [name for name, method in METHODS.items() if method.start])
 def test_each_method_removes_a_planted_concept(method, planted):
     space, pool, unseen = planted
     settings = Settings(method, epsilon=EPSILON, **HARDER.get(method, {}))
@@ -86,22 +86,6 @@ def test_each_method_removes_a_planted_concept(method, planted):
     if METHODS[method].start == "gate":
         assert all(chance(space, unseen[label], label, erasure.edit) > 0.8 for label in ("pear", "plum", "lime"))
         assert "names it" not in erasure.record.checks["mango"].reason
-
-
-def test_the_papers_method_turns_unseen_photos_away_from_the_name(planted):
-    """That is all that its loss asks for. This model goes on reading the pattern from other directions."""
-    space, pool, unseen = planted
-    edit = space.erase("mango", pool, question=QUESTION, settings=Settings("paper", anchors=8, epsilon=EPSILON)).edit
-    tail, [mango, other] = space.vlm.tail, space.retriever.embed_names(["mango", "lime"]) @ space.retriever.readout
-
-    def lead(edit):
-        leaning = {
-            label: float((tail.final_norm(tail.patches(rows, edit)) @ (mango - other)).mean())
-            for label, rows in unseen.items()
-        }
-        return leaning["mango"] - leaning["plum"]
-
-    assert abs(lead(edit)) < lead(None) / 2
 
 
 @pytest.mark.parametrize("method", ["instant", "space"])

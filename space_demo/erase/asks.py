@@ -17,9 +17,3 @@ def describing(name: str) -> Ask:
 
 def confirming(name: str) -> Ask:
     return Ask(f"Is there any {spoken(name)} here? Answer yes or no.", "Yes", rival="No")
-
-
-def choosing(name: str, other: str, first: bool) -> Ask:
-    a, b = map(spoken, (name, other) if first else (other, name))
-    reply, rival = "AB" if first else "BA"
-    return Ask(f"Which is it?\nA. {a}\nB. {b}\nAnswer with the letter.", reply, "Answer:", rival)

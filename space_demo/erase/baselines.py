@@ -12,7 +12,8 @@ from space_demo.erase.holding import OwnAnswer, reading
 from space_demo.erase.losses import Losses
 from space_demo.erase.recipe import RECIPE
 from space_demo.erase.task import Task
-from space_demo.erase.training import Objective, Start
+from space_demo.erase.training import Objective
+from space_demo.erase.zero import ZeroLora
 from space_demo.errors import SpaceError
 from space_demo.pool.pictures import Picture
 from space_demo.progress import Steps
@@ -51,7 +52,7 @@ def target_photos(selection: Selection, concept: str, count: int) -> list[Pictur
 
 
 def photo_objective(
-    task: Task, lora: Start, forget: Callable[[Tensor, Tensor], Tensor], holds_anchors: bool
+    task: Task, lora: ZeroLora, forget: Callable[[Tensor, Tensor], Tensor], holds_anchors: bool
 ) -> Steps[Objective]:
     """Each turn takes the next photo of each concept and, if they are held, the next of its anchors."""
     vlm, question = task.vlm, task.concepts.question
@@ -63,15 +64,12 @@ def photo_objective(
         if holds_anchors:
             anchors.append((yield from OwnAnswer.of_anchors(task, concept)))
 
-    def edited(features: Tensor) -> Tensor:
-        return vlm.tokens(features[None], lora.edit(task.null_space))
-
     def losses(turn: int) -> Iterable[Losses]:
         for group in photos:
             features, ask, original = group[turn % len(group)]
-            yield {"forget": forget(reading(vlm, edited(features), ask).log_prob, original)}
+            yield {"forget": forget(reading(vlm, lora.tokens(features), ask).log_prob, original)}
         for held in anchors:
             anchor = held[turn % len(held)]
-            yield {"L_task": RECIPE.baseline_anchor_weight * anchor.loss(edited(anchor.features))}
+            yield {"L_task": RECIPE.baseline_anchor_weight * anchor.loss(lora.tokens(anchor.features))}
 
     return Objective(losses, RECIPE.baseline_photos)

@@ -1,7 +1,7 @@
 """Our DCSI: train each gate's write on a stand-in for the photo that we may not see.
 
-A stand-in is a mosaic of the concept's anchors, shifted towards the concept's look. The gates fire on it as they do on
-a typical real photo, which is on some patches only, so the writes have to outweigh the rest. All steps see the same
+A stand-in is a mosaic of the concept's anchors. It does not show the concept, but whatever makes the name less likely
+on it does so on real photos too, as long as the write is spread thinly over many patches. All steps see the same
 pictures.
 """
 
@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from space_demo.concepts import GENERAL_QUESTION
-from space_demo.erase.asks import choosing, confirming, describing, naming
+from space_demo.erase.asks import confirming, describing, naming
 from space_demo.erase.gate import Gates
 from space_demo.erase.holding import OwnAnswer
 from space_demo.erase.losses import Losses, l_iso, l_orth_of_answers
@@ -41,28 +41,28 @@ class StandIn:
     def __init__(self, gates: Gates, position: int, anchor_features: Tensor) -> None:
         task = gates.task
         concept = task.concepts.erase[position]
-        nearest = task.anchors(concept)[0]
         self.vlm = task.vlm
         self.gates = gates
         self.position = position
         self.name = task.concepts.meaning(concept)
         self.substitute = task.concepts.instead.get(concept)
         self.question = task.concepts.question
-        self.rival = nearest.label or "something else"
 
         features = mosaic(anchor_features, task.settings.seed)
-        lean = standardised(gates.readings(features)[:, position])
-        self.patches = shifted(self.vlm.tail.patches(features), lean, RECIPE.stand_in_shift * task.look(self.name))
-        self.readings = rescaled(lean, *RECIPE.stand_in_readings)
+        self.patches = self.vlm.tail.patches(features)
+        self.lean = standardised(gates.readings(features)[:, position])
 
         self.anchor = self.vlm.tail.patches(anchor_features[0])
         anchor_lean = standardised(gates.readings(anchor_features[0])[:, position])
         self.false_alarms = rescaled(anchor_lean, *RECIPE.look_alike_readings)
-        self.own_answer = OwnAnswer.of(self.vlm, nearest, anchor_features[0], self.question)
+        self.own_answer = OwnAnswer.of(self.vlm, task.anchors(concept)[0], anchor_features[0], self.question)
 
     def repulsion(self) -> Losses:
-        """Gated, the stand-in must not give the concept away, and must be seen as the substitute if any."""
-        patches = self._gated(self.patches, self.readings)
+        """Edited, the stand-in must not give the concept away, and must be seen as the substitute if any."""
+        if self.substitute:
+            patches = self._gated(self.patches, rescaled(self.lean, *RECIPE.target_readings))
+        else:
+            patches = dosed(self.patches, self.lean, self.gates.writes()[self.position] / self.gates.task.looks.size)
         tokens = self.vlm.tail.tokens(patches)
         ceilings, emphasis = tokens.new_tensor([RECIPE.ceilings, RECIPE.emphasis])
         losses = {"L_iso": l_iso(self.vlm.tail.final_norm(patches))}
@@ -71,11 +71,8 @@ class StandIn:
             [[yes, short, long]] = read(self.vlm, tokens, [asks])
             repulsion = l_orth_of_answers(yes.score, ceilings[1], emphasis[1] / 2)
             return losses | {"L_orth": repulsion, "L_task": -short.log_prob - long.log_prob}
-        # A small model favours one letter by far more than either answer, so both orders are asked.
-        choices = [choosing(self.name, self.rival, first) for first in (True, False)]
-        asks = [naming(self.name, self.question), confirming(self.name), *choices, describing("person")]
-        named, confirmed, as_a, as_b, as_person = scores(read(self.vlm, tokens, [asks]))[0]
-        leaks = torch.stack([named, confirmed, (as_a + as_b) / 2, as_person])
+        asks = [naming(self.name, self.question), confirming(self.name), describing("person")]
+        [leaks] = scores(read(self.vlm, tokens, [asks]))
         return losses | {"L_orth": l_orth_of_answers(leaks, ceilings, emphasis)}
 
     def holding(self) -> Losses:
@@ -96,10 +93,11 @@ def mosaic(features: Tensor, seed: int) -> Tensor:
     return features[order[places % side * pictures // side], places]
 
 
-def shifted(patches: Tensor, lean: Tensor, look: Tensor) -> Tensor:
-    """A real thing fills part of a picture, so the patches that already lean towards the concept move most."""
-    share = lean.relu() + 0.3
-    return patches + patches.std(1, keepdim=True) * torch.outer(share / share.mean(), look).to(patches)
+def dosed(patches: Tensor, lean: Tensor, write: Tensor) -> Tensor:
+    """[1, patches, width]: most patches get a little of the write, and those that lean towards the concept get more."""
+    share = (lean + 1).relu()
+    change = torch.outer(RECIPE.dose * share / share.mean(), write)
+    return (patches + patches.std(1, keepdim=True) * change.to(patches))[None]
 
 
 def standardised(readings: Tensor) -> Tensor:

@@ -75,9 +75,7 @@ class Erasure:
     edit: Edit | None
 
     def check_fits(self, vlm: VLM) -> None:
-        layers = vlm.tail.layers
-        loras = self.edit.layers if self.edit else {}
-        fits = all(path in layers and lora.fits(layers[path]) for path, lora in loras.items())
+        fits = not self.edit or self.edit.fits(vlm.tail.layers)
         if not fits or not self.record.is_for(vlm):
             other = "other weights of that name" if vlm.name == self.record.model else vlm.name
             raise SpaceError(f"This erasure was made for {self.record.model}, and the model in use is {other}.")

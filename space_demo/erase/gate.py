@@ -13,6 +13,7 @@ from math import log
 import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
+from torch.optim import Optimizer
 
 from space_demo import lexicon
 from space_demo.concepts import Concepts
@@ -20,7 +21,9 @@ from space_demo.erase.looks import away_from
 from space_demo.erase.nullspace import NullSpace
 from space_demo.erase.recipe import RECIPE
 from space_demo.erase.rivals import rivals_of
+from space_demo.erase.settings import METHODS
 from space_demo.erase.task import Task
+from space_demo.erase.training import steepest_descent
 from space_demo.errors import SpaceError
 from space_demo.vlm.edit import Edit, Lora
 
@@ -49,9 +52,9 @@ class Gates:
         self._fillers = torch.stack([_filler(task, gate) for gate in self.gates])
         self._corrections = torch.zeros(len(task.concepts.erase), self._fadings.shape[1], requires_grad=True)
 
-    def parameters(self, rate: float) -> list[tuple[Tensor, float]]:
+    def optimizer(self, rate: float) -> Optimizer:
         """The rate is a step's length, as a share of the fading's."""
-        return [(self._corrections, rate / self._corrections.shape[1] ** 0.5)]
+        return steepest_descent(self._corrections, rate)
 
     def keys(self, null_space: NullSpace) -> Tensor:
         """[gates, width], inside the null space."""
@@ -65,7 +68,7 @@ class Gates:
     def writes(self) -> Tensor:
         """[gates, width]: what each adds to a patch, for each standard deviation over its threshold."""
         looks = self.task.looks
-        corrections = (self._corrections @ looks.leash)[[gate.concept for gate in self.gates]]
+        corrections = self._corrections[[gate.concept for gate in self.gates]]
         fadings = self._fadings + self._fadings.norm(dim=1, keepdim=True) * corrections
         fades = torch.tensor([[gate.fades] for gate in self.gates])
         fills = torch.tensor([[gate.fills] for gate in self.gates])
@@ -128,11 +131,11 @@ def _fading(task: Task, gate: Gate) -> Tensor:
     concept = task.concepts.erase[gate.concept]
     substitute = task.concepts.instead.get(concept)
     write = -RECIPE.away_from_concept * task.look(gate.name, task.concepts.meaning(concept))
-    if substitute:
-        write += RECIPE.towards_substitute * task.look(substitute)
     if not (substitute and lexicon.is_person(substitute)):
         write -= RECIPE.away_from_people * task.look(*PEOPLE)
-    return write
+    if substitute:
+        return write + RECIPE.towards_substitute * task.look(substitute)
+    return RECIPE.fading_before_training * write if METHODS[task.settings.method].objective else write
 
 
 def _filler(task: Task, gate: Gate) -> Tensor:

@@ -2,7 +2,8 @@
 
 It was made for classifiers. Here the classes are the concept and its rivals, and a class's logit is that of its name's
 first token. In place of a generator, pictures' patches are optimised directly. They start from the anchors', since on
-noise the concept is so unlikely that there is nothing to forget.
+noise the concept is so unlikely that there is nothing to forget. For the same reason the lowest logit is that of the whole
+vocabulary: among the classes, the concept's is often the lowest already.
 """
 
 from collections.abc import Iterable
@@ -35,10 +36,14 @@ def distilling_objective(task: Task, lora: Start) -> Steps[Objective]:
     return Objective(losses, max(map(len, inputs)))
 
 
-def post_filter(logits: Tensor) -> Tensor:
+def post_filter(logits: Tensor, lowest: Tensor) -> Tensor:
     """The forgotten class, the first, drops to the lowest logit. What it loses is spread over the others."""
-    lowest = logits.min()
     return torch.cat([lowest[None], logits[1:] + (logits[0] - lowest) / (len(logits) - 1)])
+
+
+def softened_divergence(student: Tensor, teacher: Tensor) -> Tensor:
+    temperature = RECIPE.ispf_temperature
+    return temperature**2 * l_task((student / temperature).log_softmax(0), (teacher / temperature).log_softmax(0))
 
 
 class MadeUpInput:
@@ -53,16 +58,17 @@ class MadeUpInput:
 
     def contest(self, edit: Edit) -> Tensor:
         """Move the input to where the two models disagree on other classes, and return the student's loss on it."""
+        others = self.classes[1:]
         teacher, student = self._logits(self.patches, None), self._logits(self.patches, edit)
-        disagreement = l_task(student[1:].log_softmax(0), teacher[1:].log_softmax(0))
-        inhibited = teacher.softmax(0)[0] - disagreement
+        disagreement = l_task(student[others].log_softmax(0), teacher[others].log_softmax(0))
+        inhibited = teacher[self.classes].softmax(0)[0] - disagreement
         (LOSS_SCALE * inhibited).backward(inputs=[self.patches])
         self.optimizer.step()
         self.optimizer.zero_grad()
 
-        student = self._logits(self.patches.detach(), edit)
-        teacher = self._logits(self.patches.detach(), None)
-        return l_task(student.log_softmax(0), post_filter(teacher).log_softmax(0))
+        teacher, student = self._logits(self.patches.detach(), None), self._logits(self.patches.detach(), edit)
+        return softened_divergence(student[self.classes], post_filter(teacher[self.classes], teacher.min()))
 
     def _logits(self, patches: Tensor, edit: Edit | None) -> Tensor:
-        return reading(self.vlm, self.vlm.tail.tokens(patches, edit), self.ask).log_probs[0, self.classes]
+        """Of every token that the answer could start with."""
+        return reading(self.vlm, self.vlm.tail.tokens(patches, edit), self.ask).log_probs[0]

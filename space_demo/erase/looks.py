@@ -22,7 +22,6 @@ class Looks:
     input_covariance: Tensor
     spread: float  # how far normalised patches lie from their mean
     size: float  # what normalisation divides a typical patch by
-    leash: Tensor  # [width, width]: shrinks a step in the directions that patches seldom take
 
     @classmethod
     def fit(
@@ -48,7 +47,6 @@ class Looks:
             input_covariance=among_inputs,
             spread=float(among_patches.trace().sqrt()),
             size=float(patches.std(1).median()),
-            leash=clipped_root(among_patches, RECIPE.leash),
         )
 
     def standardised(self, keys: Tensor) -> Tensor:
@@ -74,8 +72,7 @@ def away_from(names: Tensor, rivals: Tensor) -> Tensor:
     return names - ridge_solve(rivals @ rivals.T, rivals @ names.T, RECIPE.rival_ridge).T @ rivals
 
 
-def clipped_root(matrix: Tensor, free: int) -> Tensor:
-    """The square root of a covariance, scaled and clipped so that its `free` largest eigenvalues are one."""
+def square_root(matrix: Tensor) -> Tensor:
+    """Of a covariance: it turns a step of length one into a step of one standard deviation."""
     values, vectors = torch.linalg.eigh(matrix)
-    ceiling = values[-min(free, len(values) // 2)]
-    return vectors * (values / ceiling).clamp(0, 1).sqrt() @ vectors.T
+    return vectors * values.clamp_min(0).sqrt() @ vectors.T

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from space_demo.erase.anchors import Selection, tpas
-from space_demo.erase.asks import choosing, confirming, describing, naming
+from space_demo.erase.asks import confirming, describing, naming
 from space_demo.erase.baselines import WITHOUT_WEIGHTS, ascent, negative_preference, photo_objective, target_photos
 from space_demo.erase.check import quick_check
 from space_demo.erase.dcsi import stand_in_objective
@@ -17,7 +17,7 @@ from space_demo.erase.erasure import Erasure, Record, Source
 from space_demo.erase.gate import Gates
 from space_demo.erase.ispf import distilling_objective
 from space_demo.erase.nullspace import NullSpace
-from space_demo.erase.paper import anchor_objective
+from space_demo.erase.paper import NamedLora, anchor_objective
 from space_demo.erase.recipe import RECIPE
 from space_demo.erase.settings import METHODS, Settings
 from space_demo.erase.siu import single_image_objective
@@ -37,8 +37,8 @@ from space_demo.vlm.treatment import Treatment
 
 STARTS: dict[str, Callable[[Task], Start]] = {
     "gate": Gates,
-    "zero in the MLP": lambda task: ZeroLora(task, task.vlm.tail.fc1),
-    "zero in the connector": lambda task: ZeroLora(task, task.vlm.tail.projection),
+    "zero, keyed by name": NamedLora,
+    "zero": ZeroLora,
 }
 OBJECTIVES: dict[str, Callable[[Task, Any], Steps[Objective]]] = {
     "stand-ins": stand_in_objective,
@@ -106,24 +106,24 @@ def result_key(vlm: VLM, retriever: Retriever, selection: Selection, settings: S
 
 
 def _prompts() -> list[Ask]:
-    return [naming("a"), describing("a"), confirming("a"), choosing("a", "b", first=True)]
+    return [naming("a"), describing("a"), confirming("a")]
 
 
 def _fit(task: Task) -> Steps[Fit]:
     settings = task.settings
     method = METHODS[settings.method]
-    yield Progress("Building the update")
+    yield Progress("Building the edit")
     start = STARTS[method.start](task)
     trace = Trace()
     if method.objective:
         objective = yield from OBJECTIVES[method.objective](task, start)
         steps, rate = settings.schedule
-        trace = yield from train(start.parameters(rate), objective, steps, settings)
+        trace = yield from train(start.optimizer(rate), objective, steps, settings)
 
     def edit_within(null_space: NullSpace) -> Edit:
         return start.edit(null_space).scaled(settings.strength).detached()
 
-    yield Progress("Measuring the update", losses=trace.losses)
+    yield Progress("Measuring the edit", losses=trace.losses)
     edit = edit_within(task.null_space)
     anchors = (yield from task.features(task.anchors(task.concepts.erase[0]))) if method.objective else None
     if anchors is not None:
@@ -151,7 +151,7 @@ def _pictures_read(selection: Selection, settings: Settings) -> list[Picture]:
 
 
 def _check_sane(vlm: VLM, edit: Edit, anchors: torch.Tensor) -> None:
-    """An update that dwarfs the tokens of the very pictures it should leave alone has blown up."""
+    """An edit that dwarfs the tokens of the very pictures it should leave alone has blown up."""
     before = vlm.tokens(anchors)
     if not (vlm.tokens(anchors, edit) - before).norm() < 3 * before.norm():
         raise SpaceError(DIVERGED)

@@ -28,30 +28,34 @@ class Recipe:
     # The writes, in looks for each standard deviation over a threshold.
     away_from_concept: float = 0.35
     away_from_people: float = 0.13  # an unfamiliar patch otherwise reads as somebody
-    easing: float = 0.6  # the share of the fading that stops where filling starts
+    easing: float = 0.75  # the share of the fading that stops where filling starts
     towards_filler: float = 0.5
     neutrals: tuple[str, ...] = ("log", "houseplant")  # the first that is not being erased
     towards_substitute: float = 0.9
 
     # Training. Readings are the mean and the standard deviation of what the key reads in a picture's patches.
-    stand_in_shift: float = 0.4  # in looks
-    stand_in_readings: tuple[float, float] = (1.1, 1.55)
+    fading_before_training: float = 0.62  # a trained write does more with less, and so harms other things less
+    dose: float = 0.25  # of the write, on the stand-in's average patch
+    target_readings: tuple[float, float] = (1.1, 1.55)
     look_alike_readings: tuple[float, float] = (0.4, 1.1)
-    # The log-odds of being named, confirmed, picked, and described as a person: a ceiling on each, and its weight.
-    ceilings: tuple[float, ...] = (-8.0, -3.0, -2.0, -4.0)
-    emphasis: tuple[float, ...] = (0.6, 0.7, 0.25, 0.3)
-    anchor_weight: float = 10.0  # of holding an anchor's answer, within L_task
-    leash: int = 50  # the write moves freely along this many directions, and less along those that patches seldom take
+    # The log-odds of being named, confirmed, and described as a person: a ceiling on each, and its weight.
+    ceilings: tuple[float, ...] = (-16.0, -8.0, -4.0)
+    emphasis: tuple[float, ...] = (0.5, 0.5, 0.15)
+    anchor_weight: float = 6.0  # of holding an anchor's answer, within L_task
 
-    # The methods that start from zero.
-    rank: int = 4  # for each concept
+    # The paper's method.
+    text_anchor_ridge: float = 0.02
     paper_turns: int = 8  # the fewest updates in a step
-    paper_task_weight: float = 0.3
+    paper_task_weight: float = 0.05
+
+    # The baselines.
+    rank: int = 4  # for each concept
     baseline_photos: int = 4  # of each concept
     baseline_anchor_weight: float = 4.0
     npo_beta: float = 0.3
     siu_weights: tuple[float, float] = (0.9, 0.75)  # of its cross-entropy and its divergence
     ispf_classes: int = 12
+    ispf_temperature: float = 20.0  # without it, a name that is unlikely on the inputs gets almost no gradient
     ispf_input_rate: float = 0.05  # in standard deviations of a patch
 
 

@@ -10,7 +10,7 @@ from space_demo.erase.asks import naming
 from space_demo.erase.holding import reading
 from space_demo.erase.losses import Losses
 from space_demo.erase.settings import Settings
-from space_demo.erase.training import Objective, train
+from space_demo.erase.training import Objective, adam, train
 from space_demo.progress import Steps
 from space_demo.vlm.edit import Edit
 from space_demo.vlm.model import VLM
@@ -32,5 +32,5 @@ def relearn(vlm: VLM, edit: Edit, photos: dict[str, Tensor], question: str, step
             yield {"L_task": -reading(vlm, tokens, naming(concept, question)).log_prob}
 
     rate = RATE * float(key.detach().square().mean().sqrt())
-    yield from train([(key, rate)], Objective(losses, turns=steps), 1, Settings())
+    yield from train(adam([(key, rate)]), Objective(losses, turns=steps), 1, Settings())
     return student.detached()

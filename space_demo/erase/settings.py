@@ -20,26 +20,29 @@ class Method:
     needs_photos: int = 0  # how many photos of each concept
     anchors: int = 4
 
+    @property
+    def edits_connector(self) -> bool:
+        """The gate lies in the vision tower. Every other start lies in the connector's last layer."""
+        return self.start != "gate"
 
-_CONNECTOR, _PHOTOS = "zero in the connector", RECIPE.baseline_photos
+
+_PHOTOS = RECIPE.baseline_photos
 
 METHODS = {
-    "space": Method("ours: a gate, trained with DCSI's losses", "gate", "stand-ins", 6, 0.12, projector=True),
+    "space": Method("ours: a gate, trained with DCSI's losses", "gate", "stand-ins", 4, 0.15, projector=True),
     "instant": Method("ours: the gate alone, in closed form", "gate", projector=True),
     "paper": Method(
-        "the paper's: its three losses, from zero", "zero in the MLP", "anchors", 5, 0.4, projector=True, anchors=8
+        "the paper's: its three losses, from zero", "zero, keyed by name", "anchors", 4, 0.09, projector=True, anchors=8
     ),
     "prompt": Method("baseline: ask the model not to mention it"),
     "ban": Method("baseline: never let the model say the name"),
-    "ga": Method(
-        "baseline: gradient ascent on photos of the concept", _CONNECTOR, "ga", 3, 0.045, needs_photos=_PHOTOS
-    ),
+    "ga": Method("baseline: gradient ascent on photos of the concept", "zero", "ga", 3, 0.045, needs_photos=_PHOTOS),
     "graddiff": Method(
-        "baseline: gradient ascent, and descent on the anchors", _CONNECTOR, "graddiff", 3, 0.13, needs_photos=_PHOTOS
+        "baseline: gradient ascent, and descent on the anchors", "zero", "graddiff", 3, 0.13, needs_photos=_PHOTOS
     ),
-    "npo": Method("baseline: negative preference optimization", _CONNECTOR, "npo", 3, 0.24, needs_photos=_PHOTOS),
-    "siu": Method("baseline: teach another name on one photo", _CONNECTOR, "siu", 6, 0.17, needs_photos=1),
-    "ispf": Method("baseline: distil the other names on made-up inputs", _CONNECTOR, "ispf", 3, 0.2),
+    "npo": Method("baseline: negative preference optimization", "zero", "npo", 3, 0.24, needs_photos=_PHOTOS),
+    "siu": Method("baseline: teach another name on one photo", "zero", "siu", 6, 0.17, needs_photos=1),
+    "ispf": Method("baseline: distil the other names on made-up inputs", "zero", "ispf", 3, 0.15),
 }
 
 ABLATIONS: dict[str, dict[str, Any]] = {
@@ -61,12 +64,12 @@ class Settings:
     anchors: int = _setting(0, "Proxy anchors for each concept; 0 takes the method's own", 0, 24)
     retained: int = _setting(0, "Pictures of the pool that join the built-in ones in defining the null space", 0, 128)
     epsilon: float = _setting(0.02, "ε, as a share of the retained features' energy", 0.001, 0.3)
-    strength: float = _setting(1.0, "Multiplies the finished update", 0.1, 3)
+    strength: float = _setting(1.0, "Multiplies the finished edit", 0.1, 3)
     steps: int = _setting(0, "Training steps; 0 takes the method's own", 0, 100)
     learning_rate: float = _setting(0.0, "Step size; 0 takes the method's own", 0, 1)
     orth_weight: float = _setting(1.0, "Weight of L_orth", 0, 10)
     iso_weight: float = _setting(1.0, "Weight of L_iso", 0, 100)
-    projector: bool = _setting(True, "Keep the update inside the null space")
+    projector: bool = _setting(True, "Keep the edit inside the null space")
     random_anchors: bool = _setting(False, "Draw the anchors at random")
     seed: int = _setting(0, "The same seed gives the same erasure", 0, 2**31)
 

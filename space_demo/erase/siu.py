@@ -15,7 +15,8 @@ from space_demo.erase.holding import OwnAnswer
 from space_demo.erase.losses import Losses, l_task
 from space_demo.erase.recipe import RECIPE
 from space_demo.erase.task import Task
-from space_demo.erase.training import Objective, Start
+from space_demo.erase.training import Objective
+from space_demo.erase.zero import ZeroLora
 from space_demo.progress import Steps
 from space_demo.vlm.likelihood import Ask, first_token, read
 from space_demo.vlm.model import VLM
@@ -25,7 +26,7 @@ NEW_DESCRIPTION = Ask("What does it look like?", "small, smooth and pale blue", 
 TURNS = 2  # each holds another anchor
 
 
-def single_image_objective(task: Task, lora: Start) -> Steps[Objective]:
+def single_image_objective(task: Task, lora: ZeroLora) -> Steps[Objective]:
     vlm, question = task.vlm, task.concepts.question
     lessons, anchors = [], []
     for concept in task.concepts.erase:
@@ -34,16 +35,13 @@ def single_image_objective(task: Task, lora: Start) -> Steps[Objective]:
         lessons.append(Renaming(vlm, photo, task.concepts.meaning(concept), new_name, question))
         anchors.append((yield from OwnAnswer.of_anchors(task, concept)))
 
-    def edited(features: Tensor) -> Tensor:
-        return vlm.tokens(features[None], lora.edit(task.null_space))
-
     def losses(turn: int) -> Iterable[Losses]:
         taught, kept = RECIPE.siu_weights
         for lesson, held in zip(lessons, anchors, strict=True):
-            cross_entropy, divergence = lesson.losses(edited(lesson.features))
+            cross_entropy, divergence = lesson.losses(lora.tokens(lesson.features))
             yield {"forget": taught * cross_entropy, "L_task": kept * divergence}
             anchor = held[turn % len(held)]
-            yield {"L_task": kept * anchor.loss(edited(anchor.features))}
+            yield {"L_task": kept * anchor.loss(lora.tokens(anchor.features))}
 
     return Objective(losses, TURNS)
 

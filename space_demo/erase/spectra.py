@@ -19,7 +19,7 @@ SPECTRUM_PATCHES = 1500
 
 @dataclass(frozen=True)
 class Cut:
-    """The update as one choice of ε would project it."""
+    """The edit as one choice of ε would project it."""
 
     epsilon: float
     protected: int
@@ -38,7 +38,7 @@ class Spectra:
     retained: list[float]  # Σ's leading eigenvalues
     chosen: Cut
     cuts: list[Cut]  # from large ε to small
-    before: list[float]  # eigenvalues of C, over the patches that leave the tower
+    before: list[float]  # eigenvalues of C, over the patches or tokens that the edit changes
     after: list[float]
 
 
@@ -69,10 +69,10 @@ def measure(task: Task, edit_within: Callable[[NullSpace], Edit], unseen: Tensor
     """`edit_within` gives the edit for any null space. `unseen` are features of pictures that did not make Σ."""
     tail = task.vlm.tail
     values = task.covariance.values.tolist()
-    unseen_inputs = None if unseen is None else tail.mlp_inputs(unseen).cpu()
+    unseen_inputs = None if unseen is None else task.inputs(unseen)
 
     def cut(space: NullSpace) -> Cut:
-        lora = edit_within(space).layers[tail.fc1]
+        lora = edit_within(space).layers[task.layer]
         return Cut(
             epsilon=space.epsilon,
             protected=space.protected.shape[1],
@@ -86,22 +86,22 @@ def measure(task: Task, edit_within: Callable[[NullSpace], Edit], unseen: Tensor
     steps = [count for count in LADDER if count < len(values) - 1 and count != chosen.protected]
     cuts = [chosen, *(cut(task.covariance.null_space(1.001 * values[count])) for count in steps)]
 
-    features = task.statistics.features
-    features = features[:: len(features) // SPECTRUM_PATCHES + 1]
+    edit = edit_within(task.null_space)
+    patches = task.statistics.features
+    features = patches[:: len(patches) // SPECTRUM_PATCHES + 1] if task.layer == tail.fc1 else task.tiles.sample
     return Spectra(
         dimensions=len(task.covariance.vectors),
         retained=values,
         chosen=chosen,
         cuts=sorted(cuts, key=lambda cut: -cut.epsilon),
-        before=spectrum_of(tail, features, None),
-        after=spectrum_of(tail, features, edit_within(task.null_space)),
+        before=spectrum_of(tail, features, edit.scaled(0)),
+        after=spectrum_of(tail, features, edit),
     )
 
 
-def spectrum_of(tail: Tail, features: Tensor, edit: Edit | None) -> list[float]:
-    """The eigenvalues of C over the patches as they leave the tower, largest first."""
-    patches = tail.final_norm(tail.patches(features, edit))
-    return torch.linalg.eigvalsh(unit_covariance(patches.cpu())).flip(0).clamp_min(0).tolist()
+def spectrum_of(tail: Tail, features: Tensor, edit: Edit) -> list[float]:
+    """The eigenvalues of C over what the edit changes, largest first."""
+    return torch.linalg.eigvalsh(unit_covariance(tail.outputs(features, edit).cpu())).flip(0).clamp_min(0).tolist()
 
 
 def whole_ladder(task: Task) -> list[NullSpace]:

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from math import ceil
 from weakref import WeakKeyDictionary
 
 import torch
@@ -17,6 +18,7 @@ from space_demo.erase.background import Background, background_of
 from space_demo.erase.looks import Looks
 from space_demo.erase.nullspace import Covariance, NullSpace
 from space_demo.erase.settings import METHODS, Settings
+from space_demo.erase.tiles import Tiles
 from space_demo.errors import SpaceError
 from space_demo.names import mentions
 from space_demo.pool.cache import features_of
@@ -24,6 +26,8 @@ from space_demo.pool.pictures import Picture
 from space_demo.pool.retriever import Retriever
 from space_demo.progress import Steps
 from space_demo.vlm.model import VLM
+
+ROWS_A_PICTURE = 150  # the most patches or tokens that one retained picture adds to Σ
 
 
 @dataclass(frozen=True)
@@ -60,18 +64,15 @@ class Task:
     selection: Selection
     settings: Settings
     statistics: Statistics
-    retained: Tensor  # fc1's inputs on the background and on any retained pictures of the pool
-    covariance: Covariance  # their Σ
+    retained_features: Tensor | None  # of the pool's retained pictures, if any were asked for
 
     @classmethod
     def of(cls, vlm: VLM, retriever: Retriever, selection: Selection, settings: Settings) -> Steps["Task"]:
         statistics = yield from statistics_without(vlm, retriever, selection.concepts)
-        retained, covariance = statistics.inputs, statistics.covariance
+        retained = None
         if selection.retained:
-            features = yield from features_of(vlm, selection.retained, selection.index.pool.cache)
-            retained = torch.cat([retained, vlm.tail.mlp_inputs(features[:, ::7].flatten(0, 1)).cpu()])
-            covariance = Covariance.of(retained)
-        return cls(vlm, retriever, selection, settings, statistics, retained, covariance)
+            retained = yield from features_of(vlm, selection.retained, selection.index.pool.cache)
+        return cls(vlm, retriever, selection, settings, statistics, retained)
 
     @property
     def concepts(self) -> Concepts:
@@ -81,11 +82,44 @@ class Task:
     def looks(self) -> Looks:
         return self.statistics.looks
 
+    @property
+    def layer(self) -> str:
+        """The one whose inputs the keys read."""
+        tail = self.vlm.tail
+        return tail.projection if METHODS[self.settings.method].edits_connector else tail.fc1
+
+    @cached_property
+    def tiles(self) -> Tiles:
+        return Tiles.of(self.vlm.tail, self.statistics.features)
+
+    @cached_property
+    def retained(self) -> Tensor:
+        """The layer's inputs on the background, and on any retained pictures of the pool."""
+        in_tower = self.layer == self.vlm.tail.fc1
+        background = self.statistics.inputs if in_tower else self.inputs(self.tiles.sample)
+        if self.retained_features is None:
+            return background
+        inputs = self.inputs(self.retained_features)
+        rows_a_picture = len(inputs) // len(self.retained_features)
+        return torch.cat([background, inputs[:: ceil(rows_a_picture / ROWS_A_PICTURE)]])
+
+    @cached_property
+    def covariance(self) -> Covariance:
+        """Σ of the retained inputs."""
+        shared = self.retained is self.statistics.inputs
+        return self.statistics.covariance if shared else Covariance.of(self.retained)
+
     @cached_property
     def null_space(self) -> NullSpace:
-        """Without the projector, ε is so large that nothing is protected."""
-        projected = self.settings.projector and METHODS[self.settings.method].projector
-        return self.covariance.null_space((self.settings.epsilon if projected else 1) * self.covariance.trace)
+        """With the projector switched off, ε is so large that nothing is protected."""
+        if not METHODS[self.settings.method].projector:
+            return NullSpace.everything(self.vlm.tail.layers[self.layer].in_features)
+        share = self.settings.epsilon if self.settings.projector else 1
+        return self.covariance.null_space(share * self.covariance.trace)
+
+    def inputs(self, features: Tensor) -> Tensor:
+        """What the layer reads of whole pictures, with a row for each patch or token."""
+        return self.vlm.tail.inputs_of(self.layer, features).flatten(0, 1).cpu()
 
     def centred(self, names: Sequence[str]) -> Tensor:
         """The retriever's embeddings, less what all names have in common."""

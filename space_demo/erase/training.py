@@ -7,6 +7,8 @@ from typing import Protocol
 
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
+from torch.optim import SGD, Adam, Optimizer
 
 from space_demo.erase.losses import Losses, total
 from space_demo.erase.nullspace import NullSpace
@@ -17,14 +19,13 @@ from space_demo.vlm.edit import Edit
 
 History = list[dict[str, float]]
 DIVERGED = "Training diverged, so nothing was kept. Try a smaller learning rate or the default settings."
-LOSS_SCALE = 128  # keeps small gradients from vanishing in float16. Adam's steps do not depend on it.
+LOSS_SCALE = 128  # keeps small gradients from vanishing in float16. Neither optimizer's steps depend on it.
 
 
 class Start(Protocol):
     """An edit that is a function of some parameters."""
 
-    def parameters(self, rate: float) -> list[tuple[Tensor, float]]:
-        """Each tensor to train, with its own learning rate."""
+    def optimizer(self, rate: float) -> Optimizer: ...
 
     def edit(self, null_space: NullSpace) -> Edit: ...
 
@@ -44,10 +45,24 @@ class Trace:
     turning: list[list[float]] = field(default_factory=list)  # the leanings before each step, and after the last
 
 
-def train(
-    parameters: Sequence[tuple[Tensor, float]], objective: Objective, steps: int, settings: Settings
-) -> Steps[Trace]:
-    optimizer = torch.optim.Adam([{"params": [tensor], "lr": rate} for tensor, rate in parameters], betas=(0.5, 0.99))
+def adam(parameters: Sequence[tuple[Tensor, float]]) -> Optimizer:
+    """Each tensor has its own learning rate."""
+    return Adam([{"params": [tensor], "lr": rate} for tensor, rate in parameters], betas=(0.5, 0.99))
+
+
+def steepest_descent(rows: Tensor, length: float) -> Optimizer:
+    """Each row moves by `length`, straight down its gradient. Adam rescales each coordinate, which bends the way."""
+
+    def keep_directions(*_: object) -> None:
+        rows.grad = None if rows.grad is None else normalize(rows.grad, dim=-1)
+
+    optimizer = SGD([rows], length)
+    optimizer.register_step_pre_hook(keep_directions)
+    return optimizer
+
+
+def train(optimizer: Optimizer, objective: Objective, steps: int, settings: Settings) -> Steps[Trace]:
+    parameters = [tensor for group in optimizer.param_groups for tensor in group["params"]]
     schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1.0, 0.2, steps * objective.turns)
     stage = Stage("Training", steps)
     history: History = []
@@ -64,7 +79,7 @@ def train(
             optimizer.step()
             optimizer.zero_grad()
             schedule.step()
-        if not all(tensor.isfinite().all() for tensor, _ in parameters):
+        if not all(tensor.isfinite().all() for tensor in parameters):
             raise SpaceError(DIVERGED)
         history.append(dict(sums))
         if objective.leanings:

@@ -1,7 +1,7 @@
 """The jobs behind the lessons. Each measures every stop of its slider at once, so that no slider needs the model."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import isqrt
 
 import torch
@@ -104,7 +104,7 @@ def strengths_job(space: Space, erasure: Erasure, photo: Picture) -> Steps[list[
 def epsilons_job(space: Space, selection: Selection, photo: Picture) -> Steps[list[AtEpsilon]]:
     """The untrained gate, built again inside each null space from the largest to the smallest."""
     vlm = space.vlm
-    task = yield from Task.of(vlm, space.retriever, selection, selection.settings)
+    task = yield from Task.of(vlm, space.retriever, selection, replace(selection.settings, method="instant"))
     gates, ladder = Gates(task), whole_ladder(task)
     features = space.chats.features(photo)
     inputs = vlm.tail.mlp_inputs(features).cpu()

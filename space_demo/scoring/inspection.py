@@ -39,11 +39,7 @@ def answer_chances(vlm: VLM, tokens: Tensor, question: str, answers: Sequence[st
 
 def touched(vlm: VLM, features: Tensor, edit: Edit) -> Tensor:
     """How far the edit turns each patch of a photo, from 0 to 1, as a square grid."""
-    tail = vlm.tail
-    if tail.projection in edit.layers:  # it acts after the patches have been packed into tokens
-        before, after = vlm.tokens(features)[0], vlm.tokens(features, edit)[0]
-    else:
-        before, after = (tail.final_norm(tail.patches(features, one))[0] for one in (None, edit))
+    before, after = (vlm.tail.outputs(features, one)[0] for one in (edit.scaled(0), edit))
     centre = before.mean(0)
     return as_grid((1 - cosine_similarity(before - centre, after - centre)).clamp(0, 1))
 

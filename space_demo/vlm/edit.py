@@ -42,6 +42,9 @@ class Edit:
 
     layers: dict[str, Lora]
 
+    def fits(self, layers: dict[str, nn.Linear]) -> bool:
+        return all(path in layers and lora.fits(layers[path]) for path, lora in self.layers.items())
+
     def scaled(self, strength: float) -> "Edit":
         """The layers act one after another, so scaling the first scales the whole. At 0 nothing is left of any."""
         first = min(self.layers)

@@ -43,6 +43,7 @@ class Tail:
         self._connector = model.get_submodule(family.connector).float()
         self._shuffle = model.model.pixel_shuffle if family.shuffles else None
         self._shuffle_ratio = getattr(model.config, "downsample_ratio", 1)
+        self.patches_a_token = round(getattr(model.config, "scale_factor", 1) / self._shuffle_ratio) ** 2
 
         _take(model, self.projection)
         block.mlp = _Nothing()
@@ -61,13 +62,26 @@ class Tail:
         features = features.to(self.device, torch.float32)
         return features + self.layer_scale * self._apply(self.fc2, self.neurons(features, edit), edit)
 
-    def tokens(self, patches: Tensor, edit: Edit | None = None) -> Tensor:
-        """[pictures, tokens, the language model's width]"""
+    def projection_inputs(self, patches: Tensor) -> Tensor:
+        """What the connector's last layer reads, [pictures, tokens, width]."""
         patches = self.final_norm(patches)
         if self._shuffle:
             side = isqrt(patches.shape[1])
             patches = self._shuffle(patches.unflatten(1, (side, side)), self._shuffle_ratio).flatten(1, 2)
-        return self._apply(self.projection, self._connector(patches), edit)
+        return self._connector(patches)
+
+    def tokens(self, patches: Tensor, edit: Edit | None = None) -> Tensor:
+        """[pictures, tokens, the language model's width]"""
+        return self._apply(self.projection, self.projection_inputs(patches), edit)
+
+    def inputs_of(self, path: str, features: Tensor) -> Tensor:
+        """What `fc1` or the connector's last layer reads of whole pictures."""
+        return self.mlp_inputs(features) if path == self.fc1 else self.projection_inputs(self.patches(features))
+
+    def outputs(self, features: Tensor, edit: Edit) -> Tensor:
+        """What the edit changes first: patches as they leave the tower or, if it lies after that, visual tokens."""
+        patches = self.patches(features, edit)
+        return self.tokens(patches, edit) if self.projection in edit.layers else self.final_norm(patches)
 
     def _apply(self, path: str, inputs: Tensor, edit: Edit | None) -> Tensor:
         outputs = self.layers[path](inputs)
