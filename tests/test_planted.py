@@ -22,7 +22,8 @@ PATTERNS = {"mango": ROWS ^ COLUMNS, "pear": ROWS, "plum": COLUMNS, "lime": np.f
 PATTERNS["papaya"] = 0.6 * PATTERNS["mango"] + 0.4 * PATTERNS["plum"]  # a look-alike
 QUESTION = "What is it?"
 EPSILON = 0.1  # the default would protect a quarter of so narrow a tower
-HARDER = {"siu": {"steps": 30}, "ispf": {"steps": 10, "learning_rate": 0.5}}  # the toy is very sure of itself
+# The toy is very sure of itself.
+HARDER = {"paper": {"strength": 3}, "siu": {"steps": 30}, "ispf": {"steps": 10, "learning_rate": 0.5}}
 
 
 def patterned(folder, seed):
@@ -83,7 +84,7 @@ def test_each_method_removes_a_planted_concept(method, planted):
     erasure = space.erase("mango", pool, question=QUESTION, settings=settings)
     assert chance(space, unseen["mango"], "mango") > 0.9
     assert chance(space, unseen["mango"], "mango", erasure.edit) < 0.1
-    if METHODS[method].start == "gate":
+    if METHODS[method].projector:
         assert all(chance(space, unseen[label], label, erasure.edit) > 0.8 for label in ("pear", "plum", "lime"))
         assert "names it" not in erasure.record.checks["mango"].reason
 

@@ -38,6 +38,7 @@ class Gate:
     threshold: float
     fades: float  # its write is so much of the fading
     fills: float  # and so much of the filler
+    is_kind: bool = False
 
 
 class Gates:
@@ -107,7 +108,7 @@ def plan(task: Task) -> list[Gate]:
     fading = [Gate(name, j, threshold, fades=1, fills=0) for j, name in names]
     filling = [Gate(name, j, threshold + RECIPE.fill_margin, fades=-RECIPE.easing, fills=1) for j, name in names]
     kinds = [
-        Gate(found[place], j, threshold + RECIPE.kind_margin, fades=RECIPE.kind_gain, fills=RECIPE.kind_gain)
+        Gate(found[place], j, threshold + RECIPE.fill_margin, fades=1, fills=RECIPE.kind_filler, is_kind=True)
         for place in range(RECIPE.kinds)
         for j, concept in enumerate(concepts.erase)
         if place < len(found := concepts.kinds.get(concept, ()))
@@ -116,14 +117,19 @@ def plan(task: Task) -> list[Gate]:
 
 
 def _free_keys(task: Task, gates: list[Gate]) -> list[Tensor]:
-    """Before projection: each name, less what its concept's rivals explain of it."""
-    embed = task.retriever.embed_names
-    rivals = [embed(rivals_of(task.retriever, task.selection, concept)) for concept in task.concepts.erase]
-    names = embed([gate.name for gate in gates])
-    return [
-        away_from(name[None], rivals[gate.concept])[0] @ task.looks.to_key
-        for name, gate in zip(names, gates, strict=True)
-    ]
+    """Before projection: each name, less what its rivals explain of it.
+
+    A kind is also told from its concept and from the other kinds, or they would all fire on one photo and add up.
+    """
+    concepts, embed = task.concepts, task.retriever.embed_names
+    rivals = [rivals_of(task.retriever, task.selection, concept) for concept in concepts.erase]
+    keys = []
+    for gate in gates:
+        family = dict.fromkeys(other.name for other in gates if other.concept == gate.concept)
+        relatives = [name for name in family if name != gate.name] if gate.is_kind else []
+        distinct = away_from(embed([gate.name]), embed(rivals[gate.concept] + relatives))
+        keys.append(distinct[0] @ task.looks.to_key)
+    return keys
 
 
 def _fading(task: Task, gate: Gate) -> Tensor:
@@ -135,7 +141,8 @@ def _fading(task: Task, gate: Gate) -> Tensor:
         write -= RECIPE.away_from_people * task.look(*PEOPLE)
     if substitute:
         return write + RECIPE.towards_substitute * task.look(substitute)
-    return RECIPE.fading_before_training * write if METHODS[task.settings.method].objective else write
+    is_trained = METHODS[task.settings.method].objective and not gate.is_kind
+    return RECIPE.fading_before_training * write if is_trained else write  # training never asks about a kind
 
 
 def _filler(task: Task, gate: Gate) -> Tensor:

@@ -19,10 +19,9 @@ class Recipe:
     # The gate. Thresholds are in standard deviations of the background.
     threshold: float = 1.75
     crowd_margin: float = 0.15  # times the logarithm of the number of concepts, since false alarms add up
-    fill_margin: float = 1.25
+    fill_margin: float = 1.25  # also that of kinds
     kinds: int = 32  # the most that get a gate of their own, for each concept
-    kind_margin: float = 1.5
-    kind_gain: float = 0.4  # several kinds fire on one photo
+    kind_filler: float = 0.5  # the share of the filler in their writes
     sharpness: float = 512.0  # so large that the neuron's old weights and the softness of its activation don't count
 
     # The writes, in looks for each standard deviation over a threshold.
@@ -39,7 +38,7 @@ class Recipe:
     target_readings: tuple[float, float] = (1.1, 1.55)
     look_alike_readings: tuple[float, float] = (0.4, 1.1)
     # The log-odds of being named, confirmed, and described as a person: a ceiling on each, and its weight.
-    ceilings: tuple[float, ...] = (-16.0, -8.0, -4.0)
+    ceilings: tuple[float, ...] = (-16.0, -8.0, -12.0)
     emphasis: tuple[float, ...] = (0.5, 0.5, 0.15)
     anchor_weight: float = 6.0  # of holding an anchor's answer, within L_task
 

@@ -15,6 +15,7 @@ from space_demo.vlm.tail import Tail
 LADDER = (0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48)  # numbers of protected directions to show
 WHOLE_LADDER = (0, 1 / 768, 1 / 48, 1 / 12, 1 / 6, 1 / 3, 1 / 2, 2 / 3, 5 / 6, 23 / 24)  # as shares of all directions
 SPECTRUM_PATCHES = 1500
+ROUNDING = 1e-6  # an eigenvalue under this share of the largest is zero
 
 
 @dataclass(frozen=True)
@@ -82,8 +83,9 @@ def measure(task: Task, edit_within: Callable[[NullSpace], Edit], unseen: Tensor
         )
 
     chosen = cut(task.null_space)
+    rank = sum(value > ROUNDING * values[0] for value in values)
+    steps = [count for count in LADDER if count < rank - 1 and count != chosen.protected]
     # Just above each eigenvalue, so that rounding cannot put the eigenvalue on the wrong side.
-    steps = [count for count in LADDER if count < len(values) - 1 and count != chosen.protected]
     cuts = [chosen, *(cut(task.covariance.null_space(1.001 * values[count])) for count in steps)]
 
     edit = edit_within(task.null_space)
