@@ -31,7 +31,7 @@ def stand_in_objective(task: Task, gates: Gates) -> Steps[Objective]:
 
     def losses(_turn: int) -> Iterable[Losses]:
         for stand_in in stand_ins:
-            yield stand_in.repulsion()
+            yield stand_in.substitution(stand_in.substitute) if stand_in.substitute else stand_in.repulsion()
             yield stand_in.holding()
 
     return Objective(losses)
@@ -58,27 +58,33 @@ class StandIn:
         self.own_answer = OwnAnswer.of(self.vlm, task.anchors(concept)[0], anchor_features[0], self.question)
 
     def repulsion(self) -> Losses:
-        """Edited, the stand-in must not give the concept away, and must be seen as the substitute if any."""
-        if self.substitute:
-            patches = self._gated(self.patches, rescaled(self.lean, *RECIPE.target_readings))
-        else:
-            patches = dosed(self.patches, self.lean, self.gates.writes()[self.position] / self.gates.task.looks.size)
-        tokens = self.vlm.tail.tokens(patches)
-        ceilings, emphasis = tokens.new_tensor([RECIPE.ceilings, RECIPE.emphasis])
-        losses = {"L_iso": l_iso(self.vlm.tail.final_norm(patches))}
-        if self.substitute:
-            asks = [confirming(self.name), naming(self.substitute, GENERAL_QUESTION), describing(self.substitute)]
-            [[yes, short, long]] = read(self.vlm, tokens, [asks])
-            repulsion = l_orth_of_answers(yes.score, ceilings[1], emphasis[1] / 2)
-            return losses | {"L_orth": repulsion, "L_task": -short.log_prob - long.log_prob}
+        """With a little of the write, the stand-in must be as far from the concept as can be."""
+        write = self.gates.writes()[self.position] / self.gates.task.looks.size
+        patches = dosed(self.patches, self.lean, write)
         asks = [naming(self.name, self.question), confirming(self.name), describing("person")]
-        [leaks] = scores(read(self.vlm, tokens, [asks]))
-        return losses | {"L_orth": l_orth_of_answers(leaks, ceilings, emphasis)}
+        [leaks] = scores(read(self.vlm, self.vlm.tail.tokens(patches), [asks]))
+        ceilings, emphasis = leaks.new_tensor([RECIPE.ceilings, RECIPE.emphasis])
+        return {"L_orth": l_orth_of_answers(leaks, ceilings, emphasis), "L_iso": self._l_iso(patches)}
+
+    def substitution(self, substitute: str) -> Losses:
+        """With the gates firing as on a real photo, the stand-in must be seen as the substitute."""
+        patches = self._gated(self.patches, rescaled(self.lean, *RECIPE.target_readings))
+        asks = [confirming(self.name), naming(substitute, GENERAL_QUESTION), describing(substitute)]
+        [[confirmed, short, long]] = read(self.vlm, self.vlm.tail.tokens(patches), [asks])
+        ceiling, emphasis = patches.new_tensor([RECIPE.ceilings[1], RECIPE.emphasis[1] / 2])
+        return {
+            "L_task": -short.log_prob - long.log_prob,
+            "L_orth": l_orth_of_answers(confirmed.score, ceiling, emphasis),
+            "L_iso": self._l_iso(patches),
+        }
 
     def holding(self) -> Losses:
         """A few false alarms must not change what the model says about the nearest anchor."""
         tokens = self.vlm.tail.tokens(self._gated(self.anchor, self.false_alarms))
         return {"L_task": RECIPE.anchor_weight * self.own_answer.loss(tokens)}
+
+    def _l_iso(self, patches: Tensor) -> Tensor:
+        return l_iso(self.vlm.tail.final_norm(patches))
 
     def _gated(self, patches: Tensor, readings: Tensor) -> Tensor:
         return (patches + self.gates.change(self.position, readings).to(patches))[None]

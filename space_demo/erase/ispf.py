@@ -2,8 +2,8 @@
 
 It was made for classifiers. Here the classes are the concept and its rivals, and a class's logit is that of its name's
 first token. In place of a generator, pictures' patches are optimised directly. They start from the anchors', since on
-noise the concept is so unlikely that there is nothing to forget. For the same reason the lowest logit is that of the whole
-vocabulary: among the classes, the concept's is often the lowest already.
+noise the concept is so unlikely that there is nothing to forget. For the same reason the lowest logit is that of the
+whole vocabulary: among the classes, the concept's is often the lowest already.
 """
 
 from collections.abc import Iterable
