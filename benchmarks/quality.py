@@ -39,13 +39,14 @@ class Row:
     model: str = MODEL
     quantize: str = "none"
     dtype: str | None = None
-    regress: bool = False  # take the path of a tower that is no SigLIP
+    aligned: bool = False  # take the path of a tower that is no SigLIP
     tiled: bool = False  # ask stock peft, under the stock processor's tiling
 
 
 def rows() -> dict[str, Row]:
     instant = Settings("instant")
     few = Row(part=slice(1, None, 6), measures=BRIEF)
+    fewer = replace(few, part=slice(1, None, 12))  # a CPU is very slow at float16, and tiling makes 17 pictures of one
     table = {
         "space": Row(),
         "instant": Row(settings=instant),
@@ -57,22 +58,25 @@ def rows() -> dict[str, Row]:
         "50 concepts, instant": Row(Cases.crowd, instant),
         "checks/space": few,
         "checks/space at 4 bits": replace(few, quantize="4bit"),
-        "checks/space in stock peft, tiled": Row(part=slice(1, None, 12), measures=BRIEF[::2], tiled=True),
+        "checks/space, two concepts": fewer,
+        "checks/space in float16": replace(fewer, dtype="float16"),
+        "checks/space in stock peft, tiled": replace(fewer, measures=BRIEF[::2], tiled=True),
+        "checks/space, as for another tower": replace(few, aligned=True),
         "checks/instant": replace(few, settings=instant),
-        "checks/instant in float16": replace(few, settings=instant, dtype="float16"),
-        "checks/instant, as for another tower": replace(few, settings=instant, regress=True),
+        "checks/instant, as for another tower": replace(few, settings=instant, aligned=True),
         "checks/instant on SmolVLM2": replace(few, settings=instant, model=SMOLVLM2),
     }
     compared = table["space, the domain's pool"]
     table |= {f"methods/{name}": replace(compared, settings=Settings(name)) for name in METHODS}
-    table["ablations/paper"] = table["methods/paper"]
+    ablated = replace(compared, part=slice(3, None, 4))
+    table["ablations/paper"] = replace(ablated, settings=Settings("paper"))
     for name, change in ABLATIONS.items():
-        table[f"ablations/{name}"] = replace(compared, settings=Settings("paper", **change))
+        table[f"ablations/{name}"] = replace(ablated, settings=Settings("paper", **change))
     return table
 
 
 def measure(row: Row, cases: Cases, out: Path) -> list[Result]:
-    space = _space(row.model, row.quantize, row.dtype, row.regress)
+    space = _space(row.model, row.quantize, row.dtype, row.aligned)
     examiner = Examiner(space.vlm, out)
     asked, befores, afters = [], [], []
     for case in row.cases(cases)[row.part]:
@@ -107,7 +111,7 @@ def resaving(cases: Cases, out: Path) -> list[Result]:
 def _erased(space: Space, row: Row, case: Case, photos: Path, out: Path) -> Path:
     changes = [f"{name}={value}" for name, value in vars(row.settings).items() if value != getattr(Settings, name)]
     pool = photos / case.domain / "pool" if row.own_pool else "starter"
-    maker = [Path(row.model).name, space.vlm.precision, Path(pool).name, *changes, *["regress"] * row.regress]
+    maker = [Path(row.model).name, space.vlm.precision, Path(pool).name, *changes, *["aligned"] * row.aligned]
     folder = out / "erasures" / ", ".join(maker) / case.name
     if not folder.exists():
         question = QUESTIONS[case.domain]
@@ -137,9 +141,9 @@ def _result(case: str, item: Item, before: str, after: str) -> Result:
 
 
 @cache
-def _space(model: str, quantize: str, dtype: str | None, regress: bool) -> Space:
+def _space(model: str, quantize: str, dtype: str | None, aligned: bool) -> Space:
     space = Space(model, quantize, dtype=dtype)
-    if regress:
+    if aligned:
         space.vlm.family = replace(space.vlm.family, siglip=False)
     return space
 

@@ -18,7 +18,7 @@ from benchmarks.cases import Cases
 from benchmarks.examiner import Examiner
 from space_demo import Space
 from space_demo.erase.background import background_pictures, retriever_grid
-from space_demo.erase.looks import Looks, away_from
+from space_demo.erase.looks import Looks, alignment, away_from
 from space_demo.erase.recipe import RECIPE
 from space_demo.erase.rivals import rivals_of
 from space_demo.erase.task import statistics_without
@@ -49,11 +49,11 @@ class Dino:
         dice, rows = torch.Generator().manual_seed(0), []
         for picture in pictures:
             inputs, outputs = self.see(picture)
-            places = torch.randperm(len(inputs), generator=dice)[: RECIPE.background_patches // len(pictures)]
+            places = torch.randperm(len(inputs), generator=dice)[: RECIPE.patches_for_other_towers // len(pictures)]
             view = retriever_grid(space.retriever, picture, isqrt(len(inputs)))
             rows.append((inputs[places], outputs[places], view[places]))
         inputs, outputs, views = map(torch.cat, zip(*rows, strict=True))
-        return Looks.fit(inputs, outputs, outputs, views, space.retriever.readout)
+        return Looks.fit(inputs, outputs, outputs, space.retriever.readout @ alignment(views, outputs))
 
 
 def caught(space: Space, cases: Cases, looks: Looks, mlp_inputs: Callable[[Picture], Tensor]) -> float:
@@ -82,7 +82,7 @@ def main() -> None:
         return space.vlm.tail.mlp_inputs(finish(features_of(space.vlm, [picture], cache_root())))[0].cpu()
 
     print(f"SmolVLM's tower, read directly: {caught(space, cases, own_looks, own_inputs):.0%}")
-    print(f"{TOWER}, by regression: {caught(space, cases, dino.looks(space, cases), lambda p: dino.see(p)[0]):.0%}")
+    print(f"{TOWER}, aligned: {caught(space, cases, dino.looks(space, cases), lambda p: dino.see(p)[0]):.0%}")
 
 
 if __name__ == "__main__":

@@ -39,7 +39,7 @@ def background_of(vlm: VLM, retriever: Retriever) -> Steps[Background]:
     shelf = Shelf(cache_root(), "background", vlm.revision, vlm.tail.mlp, direct or retriever.revision)
     if direct and shipped_file(vlm).exists():
         return unpack(load(shipped_file(vlm).read_bytes()))
-    key = fingerprint(RECIPE.background_patches, RECIPE.drawings_for_siglip, RECIPE.drawings_for_other_towers)
+    key = fingerprint(RECIPE.background_patches, RECIPE.drawings, RECIPE.patches_for_other_towers)
     return unpack(shelf.get(key) or shelf.put(key, pack((yield from sample(vlm, retriever)))))
 
 
@@ -50,13 +50,14 @@ def shipped_file(vlm: VLM) -> Path:
 def sample(vlm: VLM, retriever: Retriever) -> Steps[Background]:
     direct = reads_directly(vlm, retriever)
     pictures = background_pictures(direct)
+    wanted = RECIPE.background_patches if direct else RECIPE.patches_for_other_towers
     dice = torch.Generator().manual_seed(0)
     features, retriever_patches = [], []
 
     def look(batch: Sequence[Picture]) -> None:
         for picture, patches in zip(batch, vlm.features([picture.load() for picture in batch]), strict=True):
             side = isqrt(len(patches))
-            places = torch.randperm(side * side, generator=dice)[: RECIPE.background_patches // len(pictures)]
+            places = torch.randperm(side * side, generator=dice)[: wanted // len(pictures)]
             features.append(patches[-side * side :][places].float())
             if not direct:
                 retriever_patches.append(retriever_grid(retriever, picture, side)[places])
@@ -69,8 +70,7 @@ def sample(vlm: VLM, retriever: Retriever) -> Steps[Background]:
 def background_pictures(direct: bool) -> list[Picture]:
     photos = starter_photos()
     drawings = [picture for picture in starter_pool().pictures if picture not in photos]
-    wanted = RECIPE.drawings_for_siglip if direct else RECIPE.drawings_for_other_towers
-    return photos + drawings[:: ceil(len(drawings) / wanted)]
+    return photos + (drawings[:: ceil(len(drawings) / RECIPE.drawings)] if direct else drawings)
 
 
 def retriever_grid(retriever: Retriever, picture: Picture, side: int) -> Tensor:

@@ -103,7 +103,7 @@ def plan(task: Task) -> list[Gate]:
     neurons = len(task.statistics.idle_neurons)
     if len(concepts.erase) > neurons // 4:
         raise SpaceError(f"This model has room for {neurons // 4} concepts in one erasure.")
-    threshold = RECIPE.threshold + RECIPE.crowd_margin * log(len(concepts.erase))
+    threshold = task.statistics.threshold + RECIPE.crowd_margin * log(len(concepts.erase))
     names = list(enumerate(map(concepts.meaning, concepts.erase)))
     fading = [Gate(name, j, threshold, fades=1, fills=0) for j, name in names]
     filling = [Gate(name, j, threshold + RECIPE.fill_margin, fades=-RECIPE.easing, fills=1) for j, name in names]

@@ -1,7 +1,7 @@
 """From a name to directions among the vision tower's patches, with no photo of what is named.
 
-The retriever embeds names and patches in one space. A regression on background patches carries that space over to the
-tower's own.
+The retriever embeds names and patches in one space, through its *readout*. That also fits a tower that began as the
+retriever's. For any other, it is first turned to match.
 """
 
 from dataclasses import dataclass
@@ -24,25 +24,22 @@ class Looks:
     size: float  # what normalisation divides a typical patch by
 
     @classmethod
-    def fit(
-        cls, inputs: Tensor, patches: Tensor, outputs: Tensor, retriever_patches: Tensor, readout: Tensor
-    ) -> "Looks":
-        """Each row is one place in one picture: before the MLP, after it, after the tower, and in the retriever."""
+    def fit(cls, inputs: Tensor, patches: Tensor, outputs: Tensor, readout: Tensor) -> "Looks":
+        """Each row is one place in one picture: before the MLP, after it, and after the tower."""
         normalised = layer_norm(patches, patches.shape[1:])
         among_inputs = covariance(inputs, inputs)
-        among_retrievers = covariance(retriever_patches, retriever_patches)
+        among_outputs = covariance(outputs, outputs)
         among_patches = covariance(normalised, normalised)
-        across = covariance(inputs, retriever_patches)
+        across = covariance(inputs, outputs)
 
-        def detectors(tower_ridge: float, retriever_ridge: float) -> Tensor:
-            whitened = ridge_solve(among_retrievers, readout.T, retriever_ridge)
-            return ridge_solve(among_inputs, across @ whitened, tower_ridge).T
+        def detectors(input_ridge: float, output_ridge: float) -> Tensor:
+            whitened = ridge_solve(among_outputs, readout.T, output_ridge)
+            return ridge_solve(among_inputs, across @ whitened, input_ridge).T
 
         return cls(
             to_key=detectors(*RECIPE.key_ridges),
             to_look=detectors(*RECIPE.look_ridges) @ covariance(inputs, normalised),
-            to_embedding=ridge_solve(covariance(outputs, outputs), covariance(outputs, retriever_patches), 1e-3)
-            @ readout.T,
+            to_embedding=ridge_solve(among_outputs, among_outputs, 1e-3) @ readout.T,
             input_mean=inputs.mean(0),
             input_covariance=among_inputs,
             spread=float(among_patches.trace().sqrt()),
@@ -67,12 +64,28 @@ def ridge_solve(matrix: Tensor, right: Tensor, ridge: float) -> Tensor:
     return torch.linalg.solve(matrix + ridge * matrix.diag().mean() * torch.eye(len(matrix)), right)
 
 
+def alignment(retriever_patches: Tensor, outputs: Tensor) -> Tensor:
+    """[the retriever's width, the tower's]: it turns one view of the same places into the other.
+
+    It pairs the directions that correlate, as canonical correlation analysis does. A regression would also shrink the
+    weak ones, and those are what tells one name from another.
+    """
+
+    def whitening(rows: Tensor) -> Tensor:
+        among = covariance(rows, rows)
+        return square_root(ridge_solve(among, torch.eye(len(among)), RECIPE.alignment_ridge))
+
+    correlations = whitening(retriever_patches) @ covariance(retriever_patches, outputs) @ whitening(outputs)
+    left, strengths, right = torch.linalg.svd(correlations, full_matrices=False)
+    return left * strengths.sqrt() @ right
+
+
 def away_from(names: Tensor, rivals: Tensor) -> Tensor:
     """What is left of each name after a ridge regression on its rivals: what sets it apart from them."""
     return names - ridge_solve(rivals @ rivals.T, rivals @ names.T, RECIPE.rival_ridge).T @ rivals
 
 
 def square_root(matrix: Tensor) -> Tensor:
-    """Of a covariance: it turns a step of length one into a step of one standard deviation."""
+    """Of a symmetric matrix. That of a covariance turns a step of length one into a step of one standard deviation."""
     values, vectors = torch.linalg.eigh(matrix)
     return vectors * values.clamp_min(0).sqrt() @ vectors.T

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 class Recipe:
     # The background: a sample of patches from the starter pool.
     background_patches: int = 6272
-    drawings_for_siglip: int = 32
-    drawings_for_other_towers: int = 156  # which the retriever cannot read directly
+    drawings: int = 32
+    patches_for_other_towers: int = 20_160  # which the retriever cannot read directly. They take every drawing.
+    alignment_ridge: float = 1.0
 
-    # From a name to a direction. Each ridge is a share of the mean variance: (in the tower, in the retriever).
+    # From a name to a direction. Each ridge is a share of the mean variance: (of the MLP's input, of its output).
     key_ridges: tuple[float, float] = (2.0, 0.5)  # a detector does best with directions that vary a lot
     look_ridges: tuple[float, float] = (0.03, 0.1)  # and the language model reads fine ones
     rivals: int = 32
@@ -18,6 +19,7 @@ class Recipe:
 
     # The gate. Thresholds are in standard deviations of the background.
     threshold: float = 1.75
+    threshold_for_other_towers: float = 0.9  # their keys read a concept less clearly
     crowd_margin: float = 0.15  # times the logarithm of the number of concepts, since false alarms add up
     fill_margin: float = 1.25  # also that of kinds
     kinds: int = 32  # the most that get a gate of their own, for each concept

@@ -15,8 +15,9 @@ from space_demo.assets import asset
 from space_demo.concepts import Concepts
 from space_demo.erase.anchors import Selection
 from space_demo.erase.background import Background, background_of
-from space_demo.erase.looks import Looks
+from space_demo.erase.looks import Looks, alignment
 from space_demo.erase.nullspace import Covariance, NullSpace
+from space_demo.erase.recipe import RECIPE
 from space_demo.erase.settings import METHODS, Settings
 from space_demo.erase.tiles import Tiles
 from space_demo.errors import SpaceError
@@ -37,6 +38,7 @@ class Statistics:
     features: Tensor  # [patches, width]
     inputs: Tensor  # what fc1 reads of them
     looks: Looks
+    threshold: float  # the reading over which a patch counts as showing a name
     covariance: Covariance  # Σ of the inputs
     idle_neurons: Tensor  # the MLP's neurons, from the one that adds least to any patch
 
@@ -48,13 +50,13 @@ class Statistics:
         inputs = tail.mlp_inputs(features).cpu()
         patches = tail.patches(features)
         outputs = tail.final_norm(patches).cpu()
-        if background.retriever_patches is None:
-            retriever_patches = outputs
-        else:
-            retriever_patches = background.retriever_patches[rows].flatten(0, 1)
-        looks = Looks.fit(inputs, patches.cpu(), outputs, retriever_patches, retriever.readout)
+        readout, threshold = retriever.readout, RECIPE.threshold
+        if background.retriever_patches is not None:
+            readout = readout @ alignment(background.retriever_patches[rows].flatten(0, 1), outputs)
+            threshold = RECIPE.threshold_for_other_towers
+        looks = Looks.fit(inputs, patches.cpu(), outputs, readout)
         influence = tail.neurons(features[::3]).square().mean(0) * tail.layers[tail.fc2].weight.square().sum(0)
-        return cls(features, inputs, looks, Covariance.of(inputs), influence.argsort().cpu())
+        return cls(features, inputs, looks, threshold, Covariance.of(inputs), influence.argsort().cpu())
 
 
 @dataclass(frozen=True)
