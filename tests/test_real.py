@@ -46,7 +46,7 @@ def test_the_concept_goes_and_its_neighbours_stay(real, no_cat):
 
 def test_training_lowers_the_loss_and_the_check_agrees(no_cat):
     first, *_, last = no_cat.record.losses
-    assert last["L_orth"] < 0.9 * first["L_orth"]
+    assert last["L_orth"] < first["L_orth"] - 0.2
     assert last["L_task"] < 0.9 * first["L_task"]
     assert no_cat.record.checks["cat"].verdict == "worked"
 
@@ -63,6 +63,15 @@ def test_the_gate_fires_on_the_concept_and_hardly_on_anything_else(real):
     features = finish(features_of(real.vlm, [CAT, LION, MOTORCYCLE], cache_root()))
     cat, *others = (float(firing(real.vlm, real.retriever, real.anchors("cat"), one).mean()) for one in features)
     assert cat > 4 * max(others)
+
+
+def test_the_papers_method_turns_the_anchors_and_takes_the_name(real):
+    erasure = real.erase("cat", settings=Settings("paper", steps=2, learning_rate=0.18))
+    before, *_, after = erasure.record.turning
+    assert max(after) < min(before)
+    for photo, stays in ((CAT, False), (MOTORCYCLE, True)):
+        *_, (_, said) = real.chat(erasure, photo.path, GENERAL_QUESTION)
+        assert mentions(said, photo.label) == stays
 
 
 def test_a_chosen_substitute_is_seen(real):
