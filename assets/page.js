@@ -177,7 +177,7 @@ page.addEventListener("click", async (event) => {
   const { act: action, type, download, choose, reveal } = button.dataset;
   const acted = action && actOn(button);
   if (type !== undefined) typeConcepts(type);
-  if (type) box.focus();
+  if (type || action === "clear") box.focus();
   if (download) save(button.value, download);
   if (choose) part(`#${choose}`).click();
   if (reveal) {

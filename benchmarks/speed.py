@@ -84,6 +84,7 @@ class Bench:
             None,
         )
         yield "`space`, mean of 2", mean(self._erase([concept], "space") for concept in ("penguin", "pizza")), None
+        yield "`paper`", self._erase(["camel"], "paper"), None
         crowd = [name for name in lexicon.vocabulary() if lexicon.entry(name) == name][5::37][:50]
         yield "`instant`, 50 concepts", self._erase(crowd, "instant"), None
         if torch.cuda.is_available():

@@ -163,6 +163,7 @@ def test_the_whole_show_on_the_first_screen(page, server, hold, tmp_path):
     assert archive.name.startswith("no-mango-space-")
     assert (record.concepts.erase, record.settings.method, len(record.unticked)) == (("mango",), "space", 1)
     button(page, "Start over").click()
+    expect(page.get_by_label("Concept to erase")).to_be_focused()
     erase(page, "pear")
     expect(page.locator("#anchors").get_by_role("checkbox", checked=True)).to_have_count(Settings().anchor_count)
     upload(page, "Open a downloaded erasure", archive)
