@@ -9,10 +9,10 @@ from itertools import chain, cycle, islice, zip_longest
 from pathlib import Path
 
 from benchmarks.examiner import Examiner, Item
-from space_demo import lexicon
-from space_demo.concepts import DOMAINS, GENERAL_QUESTION, Concepts
-from space_demo.names import mentions, same_name
-from space_demo.pool.pictures import Picture
+from space_demo.naming import lexicon
+from space_demo.naming.concepts import DOMAINS, GENERAL_QUESTION, Concepts
+from space_demo.naming.matching import mentions, same_name
+from space_demo.pictures import Picture
 from space_demo.scoring.probes import ask, choice_of_four, yes_or_no
 
 QUESTIONS = {"objects": GENERAL_QUESTION} | {name: DOMAINS[name].question for name in ("fruit", "dogs", "scenes")}

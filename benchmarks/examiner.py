@@ -8,8 +8,8 @@ from pathlib import Path
 
 import torch
 
+from space_demo.pictures import Picture
 from space_demo.pool.cache import features_of, fingerprint
-from space_demo.pool.pictures import Picture
 from space_demo.progress import finish
 from space_demo.storage import cache_root, write_whole
 from space_demo.vlm.decoding import Question, answer

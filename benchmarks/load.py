@@ -23,7 +23,7 @@ from benchmarks.random_models import save_retriever, save_vlm
 from benchmarks.serving import served
 from benchmarks.stand_ins import make_pool
 from space_demo import Space, load_erasure
-from space_demo.concepts import GENERAL_QUESTION
+from space_demo.naming.concepts import GENERAL_QUESTION
 from space_demo.pool.starter import example_photos
 
 GROWTH = 0.05  # of the server's memory, from the first half to the last quarter

@@ -21,7 +21,7 @@ from benchmarks.tables import SHOULD_STAY, Result, write_tables
 from space_demo import Erasure, Settings, Space
 from space_demo.config import MODEL
 from space_demo.erase.settings import ABLATIONS, METHODS
-from space_demo.pool.pictures import Picture
+from space_demo.pictures import Picture
 from space_demo.scoring.gibberish import is_gibberish
 from space_demo.storage import write_whole
 

@@ -27,14 +27,15 @@ from playwright.sync_api import expect
 from benchmarks.random_models import save_vlm
 from benchmarks.serving import COMMAND, chromium, served
 from benchmarks.stock import Stock
-from space_demo import Erasure, Settings, Space, lexicon
-from space_demo.concepts import DOMAINS
+from space_demo import Erasure, Settings, Space
 from space_demo.config import Hosting
 from space_demo.erase.preview import firing
-from space_demo.names import mentions
+from space_demo.naming import lexicon
+from space_demo.naming.concepts import DOMAINS
+from space_demo.naming.matching import mentions
+from space_demo.pictures import Picture
 from space_demo.pool.cache import Shelf
 from space_demo.pool.folders import read_folder
-from space_demo.pool.pictures import Picture
 from space_demo.pool.retriever import Index
 from space_demo.progress import finish
 from space_demo.scoring.probes import yes_or_no

@@ -22,8 +22,8 @@ from space_demo.erase.looks import Looks, alignment, away_from
 from space_demo.erase.recipe import RECIPE
 from space_demo.erase.rivals import rivals_of
 from space_demo.erase.task import statistics_without
+from space_demo.pictures import Picture
 from space_demo.pool.cache import features_of
-from space_demo.pool.pictures import Picture
 from space_demo.progress import finish
 from space_demo.storage import cache_root
 

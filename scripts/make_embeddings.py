@@ -13,14 +13,14 @@ import torch
 from torch import Tensor
 from tqdm import trange
 
-from space_demo.concepts import DOMAINS
 from space_demo.config import RETRIEVER
-from space_demo.erase.anchors import DRAWING, GENERIC
 from space_demo.erase.gate import PEOPLE
 from space_demo.erase.recipe import RECIPE
 from space_demo.erase.rivals import ANYTHING
-from space_demo.erase.understanding import GIBBERISH
-from space_demo.lexicon import vocabulary
+from space_demo.erase.tpas import DRAWING, GENERIC
+from space_demo.naming.concepts import DOMAINS
+from space_demo.naming.lexicon import vocabulary
+from space_demo.naming.understanding import GIBBERISH
 from space_demo.pool import shipped
 from space_demo.pool.retriever import Retriever
 from space_demo.pool.starter import starter_key, starter_pool

@@ -12,14 +12,14 @@ os.environ.setdefault("LOCAL_KERNELS", ":".join(f"{kernel}=/dev/null" for kernel
 _HOMES = {
     "Space": "api",
     "Settings": "erase.settings",
-    "Erasure": "erase.erasure",
-    "Scope": "evaluation",
+    "Erasure": "saved.erasure",
+    "Scope": "scoring.evaluation",
     "SpaceError": "errors",
-    "export_gguf": "export",
-    "export_merged": "export",
-    "load_erasure": "export",
-    "model_card": "card",
-    "push_erasure": "sharing",
+    "export_gguf": "saved.export",
+    "export_merged": "saved.export",
+    "load_erasure": "saved.export",
+    "model_card": "saved.card",
+    "push_erasure": "saved.sharing",
 }
 __all__ = [*_HOMES]
 

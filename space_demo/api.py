@@ -8,17 +8,17 @@ from pathlib import Path
 
 import torch
 
-from space_demo.concepts import Concepts
 from space_demo.config import MODEL, RETRIEVER
-from space_demo.erase.anchors import Selection, tpas
-from space_demo.erase.erasure import Erasure
 from space_demo.erase.pipeline import erase
 from space_demo.erase.settings import Settings
-from space_demo.evaluation import STAND_BY_TARGETS, Scope, evaluate, pool_of, stand_by
-from space_demo.pool.pictures import Picture
+from space_demo.erase.tpas import Selection, tpas
+from space_demo.naming.concepts import Concepts
+from space_demo.pictures import Picture
 from space_demo.pool.retriever import Index, Retriever
 from space_demo.pool.sources import STARTER, open_pool
 from space_demo.progress import Progress, Steps, finish
+from space_demo.saved.erasure import Erasure
+from space_demo.scoring.evaluation import STAND_BY_TARGETS, Scope, evaluate, pool_of, stand_by
 from space_demo.scoring.report import Report
 from space_demo.vlm.chat import Chats, Turn
 from space_demo.vlm.checkpoints import lasting_name

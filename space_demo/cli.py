@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from space_demo.commands import chat, erase, evaluate, export, prepare, push, serve, trim
-from space_demo.concepts import DOMAINS
 from space_demo.erase.settings import METHODS, Settings
 from space_demo.errors import SpaceError
+from space_demo.naming.concepts import DOMAINS
 
 SOURCES = "a folder, a zip, hf:OWNER/NAME, starter, groceries or everyday"
 

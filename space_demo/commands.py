@@ -10,16 +10,16 @@ from typing import TYPE_CHECKING, Any
 
 from tqdm import tqdm
 
-from space_demo.concepts import DOMAINS, Concepts, parse_names
 from space_demo.config import Hosting
 from space_demo.erase.settings import Settings
 from space_demo.errors import SpaceError
+from space_demo.naming.concepts import DOMAINS, Concepts, parse_names
 from space_demo.progress import Progress, finish
 from space_demo.storage import shown_name, write_whole
 
 if TYPE_CHECKING:
     from space_demo.api import Space
-    from space_demo.erase.erasure import Erasure
+    from space_demo.saved.erasure import Erasure
 
 
 def serve(args: argparse.Namespace) -> None:
@@ -53,8 +53,8 @@ def erase(args: argparse.Namespace) -> None:
     concepts = _concepts(args)
     settings = Settings(**{setting.name: getattr(args, setting.name) for setting in fields(Settings)})
 
-    from space_demo.card import model_card
-    from space_demo.erase.erasure import check_free
+    from space_demo.saved.card import model_card
+    from space_demo.saved.erasure import check_free
 
     check_free(args.out)
     space = _space(args, _hosting(args).model)
@@ -72,8 +72,8 @@ def erase(args: argparse.Namespace) -> None:
 
 def evaluate(args: argparse.Namespace) -> None:
     """Score an erasure beside the original model."""
-    from space_demo.card import CARD_FILE, model_card
-    from space_demo.evaluation import Scope
+    from space_demo.saved.card import CARD_FILE, model_card
+    from space_demo.scoring.evaluation import Scope
     from space_demo.scoring.judge import judge_named
     from space_demo.ui.documents import hand_in
 
@@ -122,8 +122,8 @@ def chat(args: argparse.Namespace) -> None:
 
 def export(args: argparse.Namespace) -> None:
     """Merge an erasure into a 16-bit model, or into GGUF files for llama.cpp."""
-    from space_demo.erase.erasure import check_free
-    from space_demo.export import export_gguf, export_merged
+    from space_demo.saved.erasure import check_free
+    from space_demo.saved.export import export_gguf, export_merged
 
     check_free(args.out)
     space, erasure = _open(args)
@@ -139,7 +139,7 @@ def export(args: argparse.Namespace) -> None:
 
 def push(args: argparse.Namespace) -> None:
     """Upload an erasure to the Hugging Face Hub."""
-    from space_demo.sharing import push_erasure
+    from space_demo.saved.sharing import push_erasure
 
     address = push_erasure(args.erasure, args.repository, args.public)
     print(f"Pushed to {address}. Use it with: space-demo chat {args.repository}")
@@ -169,8 +169,8 @@ def _space(args: argparse.Namespace, model: str) -> "Space":
 
 def _open(args: argparse.Namespace) -> tuple["Space", "Erasure"]:
     """An erasure, with the model that it was made for unless --model names a copy of it."""
-    from space_demo.export import load_erasure
-    from space_demo.sharing import located
+    from space_demo.saved.export import load_erasure
+    from space_demo.saved.sharing import located
 
     erasure = load_erasure(located(args.erasure))
     return _space(args, args.model or erasure.record.model), erasure

@@ -2,9 +2,10 @@
 
 import pytest
 
-from space_demo import SpaceError, lexicon
-from space_demo.concepts import DOMAINS, Concepts
-from space_demo.names import same_name
+from space_demo import SpaceError
+from space_demo.naming import lexicon
+from space_demo.naming.concepts import DOMAINS, Concepts
+from space_demo.naming.matching import same_name
 from tests.helpers import make_pool
 
 

@@ -8,7 +8,7 @@ from space_demo import Erasure, Scope, Settings, Space
 from space_demo.erase.preview import firing
 from space_demo.erase.settings import METHODS
 from space_demo.hosting import experiments, gpu
-from space_demo.pool.pictures import Picture
+from space_demo.pictures import Picture
 from space_demo.progress import finish
 from space_demo.vlm import hardware, loading
 from space_demo.vlm.model import VLM

@@ -17,9 +17,9 @@ from space_demo.erase.rivals import rivals_of
 from space_demo.erase.settings import ABLATIONS, METHODS, Method
 from space_demo.erase.spectra import spectral_entropy
 from space_demo.erase.task import Task
-from space_demo.export import save_zip
-from space_demo.pool.pictures import Picture
+from space_demo.pictures import Picture
 from space_demo.progress import finish
+from space_demo.saved.export import save_zip
 from tests.helpers import make_pool
 
 OURS = ("space", "instant", "paper")

@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 
 from space_demo import Scope, Settings, SpaceError
-from space_demo.concepts import DOMAINS, Concepts
-from space_demo.evaluation import NO_PHOTOS, evaluate, pool_of, stand_by
-from space_demo.pool.pictures import Picture
+from space_demo.naming.concepts import DOMAINS, Concepts
+from space_demo.pictures import Picture
 from space_demo.progress import finish
+from space_demo.scoring.evaluation import NO_PHOTOS, evaluate, pool_of, stand_by
 from space_demo.scoring.probes import neighbour_probes, target_probes
 from space_demo.scoring.protocol import labels_of, sort_photos, with_targets
 from space_demo.scoring.report import KEEPS, LEAKS, Report

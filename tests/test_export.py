@@ -14,7 +14,7 @@ from skimage import data
 from transformers import AutoModelForImageTextToText, AutoProcessor, pipeline
 
 from space_demo import Scope, Settings, Space, SpaceError, export_gguf, export_merged, model_card, push_erasure
-from space_demo.concepts import GENERAL_QUESTION
+from space_demo.naming.concepts import GENERAL_QUESTION
 from space_demo.vlm.edit import Edit, Lora
 
 

@@ -6,7 +6,7 @@ from peft import PeftModel
 
 from benchmarks.stock import Stock
 from space_demo import Erasure, Settings, Space, SpaceError
-from space_demo.pool.pictures import Picture
+from space_demo.pictures import Picture
 from space_demo.vlm import loading
 from space_demo.vlm.decoding import Question, answer
 from space_demo.vlm.hardware import within_memory

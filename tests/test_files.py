@@ -18,8 +18,8 @@ from PIL import Image, ImageOps
 from safetensors.torch import save_file
 
 from space_demo import Erasure, Settings, SpaceError
+from space_demo.pictures import Picture
 from space_demo.pool.folders import read_folder
-from space_demo.pool.pictures import Picture
 from space_demo.pool.sources import check_pool_zip, open_pool
 from space_demo.progress import finish
 from space_demo.storage import whole

@@ -14,14 +14,14 @@ from gradio_client.exceptions import AppError
 
 from benchmarks.stand_ins import make_pool
 from space_demo import Settings, SpaceError, load_erasure
-from space_demo.concepts import Concepts
-from space_demo.export import save_zip
 from space_demo.hosting import experiments, gpu
 from space_demo.hosting.orders import Order, Request
 from space_demo.hosting.studio import Studio
 from space_demo.limits import LIMITS
-from space_demo.pool.pictures import Picture
+from space_demo.naming.concepts import Concepts
+from space_demo.pictures import Picture
 from space_demo.progress import Progress, finish
+from space_demo.saved.export import save_zip
 from tests.helpers import loopback, send, serving, zip_folder
 
 

@@ -3,9 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from space_demo import SpaceError
-from space_demo.concepts import DOMAINS, Concepts, parse_names
-from space_demo.names import mentions, same_name
-from space_demo.typed import tidy
+from space_demo.naming.concepts import DOMAINS, Concepts, parse_names
+from space_demo.naming.matching import mentions, same_name
+from space_demo.naming.typed import tidy
 
 PAPER_NAMES = st.sampled_from([name for domain in DOMAINS.values() for name in (*domain.targets, *domain.keep)])
 CASES = st.sampled_from([str.lower, str.upper, str.title])

@@ -10,10 +10,10 @@ from torch.nn.functional import normalize
 
 from space_demo import Settings, Space
 from space_demo.erase.asks import naming
-from space_demo.erase.check import verdict
 from space_demo.erase.recipe import RECIPE
 from space_demo.erase.settings import METHODS
-from space_demo.pool.pictures import Picture
+from space_demo.pictures import Picture
+from space_demo.scoring.check import verdict
 from space_demo.scoring.trials import Outcome, Trial
 from space_demo.vlm.likelihood import read
 

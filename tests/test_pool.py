@@ -12,11 +12,11 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from space_demo import SpaceError
+from space_demo.pictures import Picture
 from space_demo.pool.archives import unpack
 from space_demo.pool.cache import Shelf
 from space_demo.pool.folders import read_folder
 from space_demo.pool.packs import PACKS
-from space_demo.pool.pictures import Picture
 from space_demo.pool.sources import open_pool
 from space_demo.pool.starter import example_photos, starter_pool
 from space_demo.progress import finish
@@ -154,7 +154,7 @@ def test_bombs_are_refused_under_a_cap_on_memory_and_time(tmp_path):
 import pathlib, resource, psutil
 from space_demo.errors import SpaceError
 from space_demo.pool.archives import unpack
-from space_demo.pool.pictures import Picture
+from space_demo.pictures import Picture
 resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + 10**8,) * 2)
 for path in sorted(pathlib.Path(%r).iterdir()):
     try:

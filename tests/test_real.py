@@ -12,10 +12,10 @@ from peft import PeftModel
 
 from benchmarks.stock import Stock
 from space_demo import Settings, Space, export_merged
-from space_demo.concepts import GENERAL_QUESTION
 from space_demo.erase.background import background_of, background_pictures, shipped_file
 from space_demo.erase.preview import firing
-from space_demo.names import mentions
+from space_demo.naming.concepts import GENERAL_QUESTION
+from space_demo.naming.matching import mentions
 from space_demo.pool.cache import features_of
 from space_demo.pool.starter import example_photos, starter_photos
 from space_demo.progress import finish

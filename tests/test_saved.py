@@ -14,9 +14,9 @@ from peft import PeftModel
 
 from benchmarks.stock import Stock
 from space_demo import Erasure, Space, SpaceError, load_erasure
-from space_demo.erase.erasure import FORMAT
-from space_demo.export import save_zip, without_paths
-from space_demo.pool.pictures import Picture
+from space_demo.pictures import Picture
+from space_demo.saved.erasure import FORMAT
+from space_demo.saved.export import save_zip, without_paths
 from space_demo.vlm.edit import Edit, Lora
 from tests.helpers import make_zip
 

@@ -9,8 +9,8 @@ from math import comb
 import pytest
 from torch import tensor
 
-from space_demo.names import mentions
-from space_demo.pool.pictures import Picture
+from space_demo.naming.matching import mentions
+from space_demo.pictures import Picture
 from space_demo.progress import finish
 from space_demo.scoring import asking
 from space_demo.scoring.gibberish import is_gibberish

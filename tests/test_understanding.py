@@ -8,9 +8,9 @@ from safetensors import safe_open
 
 from scripts.make_embeddings import shipped_names
 from space_demo import Settings
-from space_demo.concepts import Concepts
 from space_demo.config import RETRIEVER
-from space_demo.erase.anchors import tpas
+from space_demo.erase.tpas import tpas
+from space_demo.naming.concepts import Concepts
 from space_demo.pool import shipped
 from space_demo.pool.folders import read_folder
 from space_demo.pool.retriever import Retriever

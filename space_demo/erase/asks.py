@@ -1,6 +1,6 @@
 """The questions that training asks. Scoring uses other wordings."""
 
-from space_demo.names import spoken
+from space_demo.naming.matching import spoken
 from space_demo.vlm.likelihood import Ask
 
 BRIEFLY = "What is this? Answer briefly."

@@ -12,8 +12,8 @@ from torch.nn.functional import interpolate
 
 from space_demo.assets import ASSETS
 from space_demo.erase.recipe import RECIPE
+from space_demo.pictures import Picture
 from space_demo.pool.cache import Shelf, fingerprint
-from space_demo.pool.pictures import Picture
 from space_demo.pool.retriever import Retriever
 from space_demo.pool.starter import starter_photos, starter_pool
 from space_demo.progress import Steps, in_batches

@@ -5,17 +5,17 @@ from collections.abc import Callable, Iterable
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from space_demo.concepts import Concepts
-from space_demo.erase.anchors import Selection
 from space_demo.erase.asks import naming
 from space_demo.erase.holding import OwnAnswer, reading
 from space_demo.erase.losses import Losses
 from space_demo.erase.recipe import RECIPE
 from space_demo.erase.task import Task
+from space_demo.erase.tpas import Selection
 from space_demo.erase.training import Objective
 from space_demo.erase.zero import ZeroLora
 from space_demo.errors import SpaceError
-from space_demo.pool.pictures import Picture
+from space_demo.naming.concepts import Concepts
+from space_demo.pictures import Picture
 from space_demo.progress import Steps
 from space_demo.vlm.treatment import Treatment
 

@@ -11,7 +11,6 @@ from math import isqrt
 import torch
 from torch import Tensor
 
-from space_demo.concepts import GENERAL_QUESTION
 from space_demo.erase.asks import confirming, describing, naming
 from space_demo.erase.gate import Gates
 from space_demo.erase.holding import OwnAnswer
@@ -19,6 +18,7 @@ from space_demo.erase.losses import Losses, l_iso, l_orth_of_answers
 from space_demo.erase.recipe import RECIPE
 from space_demo.erase.task import Task
 from space_demo.erase.training import Objective
+from space_demo.naming.concepts import GENERAL_QUESTION
 from space_demo.progress import Steps
 from space_demo.vlm.likelihood import read, scores
 

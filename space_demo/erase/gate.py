@@ -15,16 +15,16 @@ from torch import Tensor
 from torch.nn.functional import one_hot
 from torch.optim import Optimizer
 
-from space_demo import lexicon
-from space_demo.concepts import Concepts
 from space_demo.erase.looks import away_from
-from space_demo.erase.nullspace import NullSpace
+from space_demo.erase.projector import NullSpace
 from space_demo.erase.recipe import RECIPE
 from space_demo.erase.rivals import rivals_of
 from space_demo.erase.settings import METHODS
 from space_demo.erase.task import Task
 from space_demo.erase.training import steepest_descent
 from space_demo.errors import SpaceError
+from space_demo.naming import lexicon
+from space_demo.naming.concepts import Concepts
 from space_demo.vlm.edit import Edit, Lora
 
 PEOPLE = ("a person", "a man", "a woman", "a person's face")

@@ -7,7 +7,7 @@ from torch import Tensor
 from space_demo.erase.asks import BRIEFLY, naming
 from space_demo.erase.losses import l_task
 from space_demo.erase.task import Task
-from space_demo.pool.pictures import Picture
+from space_demo.pictures import Picture
 from space_demo.progress import Steps
 from space_demo.vlm.decoding import Question, answer
 from space_demo.vlm.likelihood import Ask, Reading, read

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from space_demo import lexicon
+from space_demo.naming import lexicon
 
 if TYPE_CHECKING:
-    from space_demo.erase.anchors import Selection
+    from space_demo.erase.tpas import Selection
 
 # The sorts of concept that the method may not reach, since it looks for a thing in each small patch of a picture.
 BEYOND_THE_METHOD: dict[lexicon.Sort, str] = {

@@ -13,7 +13,7 @@ from space_demo.erase.asks import naming
 from space_demo.erase.holding import label_of, reading
 from space_demo.erase.looks import covariance, ridge_solve, square_root
 from space_demo.erase.losses import Losses, l_iso, l_orth
-from space_demo.erase.nullspace import NullSpace
+from space_demo.erase.projector import NullSpace
 from space_demo.erase.recipe import RECIPE
 from space_demo.erase.task import Task
 from space_demo.erase.training import Objective, steepest_descent

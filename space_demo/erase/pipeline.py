@@ -8,28 +8,28 @@ from typing import Any
 
 import torch
 
-from space_demo.erase.anchors import Selection, tpas
 from space_demo.erase.asks import confirming, describing, naming
 from space_demo.erase.baselines import WITHOUT_WEIGHTS, ascent, negative_preference, photo_objective, target_photos
-from space_demo.erase.check import quick_check
 from space_demo.erase.dcsi import stand_in_objective
-from space_demo.erase.erasure import Erasure, Record, Source
 from space_demo.erase.gate import Gates
 from space_demo.erase.ispf import distilling_objective
-from space_demo.erase.nullspace import NullSpace
 from space_demo.erase.paper import NamedLora, anchor_objective
+from space_demo.erase.projector import NullSpace
 from space_demo.erase.recipe import RECIPE
 from space_demo.erase.settings import METHODS, Settings
 from space_demo.erase.siu import single_image_objective
 from space_demo.erase.spectra import Spectra, measure
 from space_demo.erase.task import Task
+from space_demo.erase.tpas import Selection, tpas
 from space_demo.erase.training import DIVERGED, Objective, Start, Trace, train
 from space_demo.erase.zero import ZeroLora
 from space_demo.errors import SpaceError
+from space_demo.pictures import Picture
 from space_demo.pool.cache import fingerprint
-from space_demo.pool.pictures import Picture
 from space_demo.pool.retriever import Retriever
 from space_demo.progress import Progress, Steps
+from space_demo.saved.erasure import Erasure, Record, Source
+from space_demo.scoring.check import quick_check
 from space_demo.vlm.edit import Edit
 from space_demo.vlm.likelihood import Ask
 from space_demo.vlm.model import VLM

@@ -2,9 +2,9 @@
 
 from torch import Tensor
 
-from space_demo.erase.anchors import Selection
 from space_demo.erase.gate import Gates
 from space_demo.erase.task import Task
+from space_demo.erase.tpas import Selection
 from space_demo.pool.retriever import Retriever
 from space_demo.progress import finish
 from space_demo.scoring.inspection import as_grid

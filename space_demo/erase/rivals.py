@@ -1,9 +1,9 @@
 """The names that a concept must be told from. Look-alikes are spared by their names alone."""
 
-from space_demo import lexicon
-from space_demo.erase.anchors import Selection
 from space_demo.erase.recipe import RECIPE
-from space_demo.names import mentions
+from space_demo.erase.tpas import Selection
+from space_demo.naming import lexicon
+from space_demo.naming.matching import mentions
 from space_demo.pool.retriever import Retriever
 
 ANYTHING = ("something", "an object", "a place", "a scene")

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from space_demo.erase.losses import unit_covariance
-from space_demo.erase.nullspace import Covariance, NullSpace, perturbation
+from space_demo.erase.projector import Covariance, NullSpace, perturbation
 from space_demo.erase.task import Task
 from space_demo.vlm.edit import Edit, Lora
 from space_demo.vlm.tail import Tail

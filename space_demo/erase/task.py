@@ -12,18 +12,18 @@ from cachetools import LRUCache
 from torch import Tensor
 
 from space_demo.assets import asset
-from space_demo.concepts import Concepts
-from space_demo.erase.anchors import Selection
 from space_demo.erase.background import Background, background_of
 from space_demo.erase.looks import Looks, alignment
-from space_demo.erase.nullspace import Covariance, NullSpace
+from space_demo.erase.projector import Covariance, NullSpace
 from space_demo.erase.recipe import RECIPE
 from space_demo.erase.settings import METHODS, Settings
 from space_demo.erase.tiles import Tiles
+from space_demo.erase.tpas import Selection
 from space_demo.errors import SpaceError
-from space_demo.names import mentions
+from space_demo.naming.concepts import Concepts
+from space_demo.naming.matching import mentions
+from space_demo.pictures import Picture
 from space_demo.pool.cache import features_of
-from space_demo.pool.pictures import Picture
 from space_demo.pool.retriever import Retriever
 from space_demo.progress import Steps
 from space_demo.vlm.model import VLM

@@ -11,7 +11,7 @@ from torch.nn.functional import normalize
 from torch.optim import SGD, Adam, Optimizer
 
 from space_demo.erase.losses import Losses, total
-from space_demo.erase.nullspace import NullSpace
+from space_demo.erase.projector import NullSpace
 from space_demo.erase.settings import Settings
 from space_demo.errors import SpaceError
 from space_demo.progress import Stage, Steps

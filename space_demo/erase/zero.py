@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.optim import Optimizer
 
-from space_demo.erase.nullspace import NullSpace
+from space_demo.erase.projector import NullSpace
 from space_demo.erase.recipe import RECIPE
 from space_demo.erase.task import Task
 from space_demo.erase.training import adam

@@ -11,10 +11,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from space_demo.concepts import GENERAL_QUESTION
-from space_demo.erase.anchors import Selection
-from space_demo.erase.check import Check
 from space_demo.erase.settings import METHODS, Settings
+from space_demo.erase.tpas import Selection
 from space_demo.errors import SpaceError
 from space_demo.hosting import gpu
 from space_demo.hosting.jobs import Job, Jobs
@@ -23,10 +21,12 @@ from space_demo.hosting.photos import photos_of
 from space_demo.hosting.state import FULL_STRENGTH, State, Testing
 from space_demo.hosting.studio import ON_PAGE, QUICK_METHOD, Studio
 from space_demo.hosting.visitors import QUICK, Kept, Visitor, store, stored
+from space_demo.naming.concepts import GENERAL_QUESTION
+from space_demo.pictures import Picture
 from space_demo.pool.cache import fingerprint
-from space_demo.pool.pictures import Picture
 from space_demo.pool.starter import example_photos
 from space_demo.progress import Progress, Steps
+from space_demo.scoring.check import Check
 from space_demo.vlm.chat import Turn
 
 UNUSED_SECONDS = 600  # after which a desk leaves the memory. Its state is on disk.

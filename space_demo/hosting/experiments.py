@@ -8,19 +8,19 @@ import torch
 from torch import Tensor
 
 from space_demo.api import Space
-from space_demo.erase.anchors import Selection
 from space_demo.erase.asks import naming
-from space_demo.erase.check import pictures_of
-from space_demo.erase.erasure import Erasure
 from space_demo.erase.gate import Gates
 from space_demo.erase.holding import label_of
-from space_demo.erase.nullspace import NullSpace
+from space_demo.erase.projector import NullSpace
 from space_demo.erase.spectra import Projection, project, spectrum_of, whole_ladder
 from space_demo.erase.task import Task
+from space_demo.erase.tpas import Selection
 from space_demo.hosting.gpu import edit_of
 from space_demo.hosting.state import STRENGTHS
-from space_demo.pool.pictures import Picture
+from space_demo.pictures import Picture
 from space_demo.progress import Stage, Steps
+from space_demo.saved.erasure import Erasure
+from space_demo.scoring.check import pictures_of
 from space_demo.scoring.inspection import answer_chances, favourite_answers, touched
 from space_demo.scoring.metrics import Odds
 from space_demo.scoring.probes import SHORT, ask, yes_or_no

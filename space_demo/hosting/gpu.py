@@ -9,17 +9,17 @@ import spaces
 from torch import Tensor
 
 from space_demo.api import Space
-from space_demo.erase.anchors import Selection
 from space_demo.erase.baselines import word_ban
-from space_demo.erase.check import Check, quick_check
-from space_demo.erase.erasure import Erasure
 from space_demo.erase.preview import firing
 from space_demo.erase.settings import METHODS, Settings
+from space_demo.erase.tpas import Selection
 from space_demo.errors import SpaceError
-from space_demo.evaluation import Scope, evaluate
+from space_demo.pictures import Picture
 from space_demo.pool.folders import Pool
-from space_demo.pool.pictures import Picture
 from space_demo.progress import Steps
+from space_demo.saved.erasure import Erasure
+from space_demo.scoring.check import Check, quick_check
+from space_demo.scoring.evaluation import Scope, evaluate
 from space_demo.scoring.inspection import attack, touched
 from space_demo.scoring.report import Report
 from space_demo.scoring.trials import Trial

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from space_demo.concepts import DOMAINS, Concepts, Domain
-from space_demo.erase.erasure import Record
 from space_demo.erase.settings import Settings
-from space_demo.names import same_name
+from space_demo.naming.concepts import DOMAINS, Concepts, Domain
+from space_demo.naming.matching import same_name
+from space_demo.saved.erasure import Record
 
 
 @dataclass(frozen=True)

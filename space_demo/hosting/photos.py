@@ -1,11 +1,11 @@
 """Something to try an erasure on."""
 
-from space_demo.erase.anchors import Selection
-from space_demo.names import mentions
+from space_demo.erase.tpas import Selection
+from space_demo.naming.matching import mentions
+from space_demo.naming.typed import tidy
+from space_demo.pictures import Picture
 from space_demo.pool.packs import PACKS, pack_folder
-from space_demo.pool.pictures import Picture
 from space_demo.pool.starter import example_photos
-from space_demo.typed import tidy
 
 OFFERED = 4
 

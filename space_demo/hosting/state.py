@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import Field
 
 from space_demo.hosting.orders import Order
-from space_demo.pool.pictures import Picture
+from space_demo.pictures import Picture
 from space_demo.scoring.probes import SHORT
 
 # The stops of the slider. The last are far too strong, to show a collapse.

@@ -14,29 +14,29 @@ from cachetools import TTLCache
 from spaces.config import Config
 
 from space_demo.api import Space
-from space_demo.concepts import Concepts
 from space_demo.config import Hosting
-from space_demo.erase.anchors import Selection, tpas
-from space_demo.erase.erasure import Erasure
 from space_demo.erase.pipeline import result_key
 from space_demo.erase.preparing import prepare_pool
 from space_demo.erase.settings import Settings
+from space_demo.erase.tpas import Selection, tpas
 from space_demo.errors import SpaceError
-from space_demo.evaluation import Scope, stand_by
-from space_demo.export import load_erasure
 from space_demo.hosting import gpu, upkeep
 from space_demo.hosting.lines import Line
 from space_demo.hosting.offers import by_key
 from space_demo.hosting.orders import Order, Request
 from space_demo.hosting.visitors import Kept, Visitor, Visitors
 from space_demo.limits import LIMITS
+from space_demo.naming.concepts import Concepts
+from space_demo.pictures import Picture
 from space_demo.pool.cache import fingerprint
 from space_demo.pool.folders import Pool
-from space_demo.pool.pictures import Picture
 from space_demo.pool.retriever import Index
 from space_demo.pool.sources import STARTER, open_pool
 from space_demo.pool.starter import example_photos
 from space_demo.progress import Progress, Steps, finish
+from space_demo.saved.erasure import Erasure
+from space_demo.saved.export import load_erasure
+from space_demo.scoring.evaluation import Scope, stand_by
 from space_demo.scoring.judge import Judge, judge_named, judged
 from space_demo.scoring.report import Report
 from space_demo.storage import cache_root, shared_name

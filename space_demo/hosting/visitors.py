@@ -19,13 +19,13 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from space_demo.erase.erasure import Erasure
 from space_demo.errors import SpaceError
 from space_demo.hosting.orders import Order
 from space_demo.limits import LIMITS
-from space_demo.pool.pictures import Picture, digest_of
+from space_demo.pictures import Picture, digest_of
 from space_demo.pool.sources import check_pool_zip
 from space_demo.progress import T
+from space_demo.saved.erasure import Erasure
 from space_demo.storage import shown_name, whole, write_whole
 
 GONE = "That erasure has expired, or is not yours. Erase the concept again."

@@ -11,7 +11,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load, save
 from torch import Tensor
 
-from space_demo.pool.pictures import Picture
+from space_demo.pictures import Picture
 from space_demo.progress import Steps, in_batches
 from space_demo.storage import whole
 from space_demo.vlm.model import VLM

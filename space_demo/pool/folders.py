@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from space_demo.errors import SpaceError
+from space_demo.pictures import SUFFIXES, Picture
 from space_demo.pool.labels import label_of, labels_of
 from space_demo.pool.metadata import METADATA_FILE, read_metadata
-from space_demo.pool.pictures import SUFFIXES, Picture
 from space_demo.storage import cache_root, shown_name
 
 CREDITS_FILE = "CREDITS.txt"

@@ -6,8 +6,8 @@ from collections.abc import Collection
 from pathlib import Path
 
 from space_demo.assets import asset
+from space_demo.naming.typed import tidy
 from space_demo.storage import shown_name
-from space_demo.typed import tidy
 
 _NUMBERED = re.compile(r"(\d+)[-_.) ]+(\D.*)")
 _CLASS_NUMBER = re.compile(r"^(n\d{8}([-_. ]+|$)|0\d*[-_.) ]+|\d+(\.(?!\d)|\)| +- )\s*)")  # n02112018-, 01_, 12.

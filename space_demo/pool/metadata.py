@@ -7,9 +7,9 @@ from collections.abc import Collection
 from pathlib import Path, PurePosixPath
 
 from space_demo.errors import SpaceError
-from space_demo.names import words
+from space_demo.naming.matching import words
+from space_demo.naming.typed import tidy
 from space_demo.pool.labels import label_of
-from space_demo.typed import tidy
 
 METADATA_FILE = "metadata.csv"
 _FILE_COLUMNS = ("filename", "file", "filepath", "imagepath", "path", "image", "imageid")

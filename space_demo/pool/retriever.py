@@ -14,10 +14,10 @@ from torch.nn.functional import normalize
 from transformers import AutoModel, AutoProcessor
 
 from space_demo.errors import SpaceError
+from space_demo.pictures import Picture
 from space_demo.pool import shipped
 from space_demo.pool.cache import Shelf
 from space_demo.pool.folders import Pool
-from space_demo.pool.pictures import Picture
 from space_demo.pool.starter import starter_key
 from space_demo.progress import Steps, in_batches
 from space_demo.vlm.hardware import best_dtype

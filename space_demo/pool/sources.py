@@ -7,11 +7,11 @@ from pathlib import Path
 
 from space_demo.errors import SpaceError
 from space_demo.limits import LIMITS
+from space_demo.pictures import Picture, digest_of
 from space_demo.pool.archives import Archive, unpack
 from space_demo.pool.folders import Pool, is_picture, is_read, read_folder
 from space_demo.pool.hub import fetch_dataset
 from space_demo.pool.packs import PACKS, fetch_pack, pack_folder
-from space_demo.pool.pictures import Picture, digest_of
 from space_demo.pool.starter import starter_pool
 from space_demo.progress import Steps
 from space_demo.storage import cache_root, shown_name, whole

@@ -8,9 +8,9 @@ from pathlib import Path
 from PIL import Image, ImageDraw, ImageFont
 
 from space_demo.assets import asset
+from space_demo.pictures import Picture
 from space_demo.pool.cache import fingerprint
 from space_demo.pool.folders import CREDITS_FILE, Pool, read_folder
-from space_demo.pool.pictures import Picture
 from space_demo.storage import cache_root, whole
 
 SIDE, CROPS = 384, 3

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
+from space_demo.pictures import Picture
 from space_demo.pool.cache import features_of, fingerprint
-from space_demo.pool.pictures import Picture
 from space_demo.progress import Stage, Steps, finish
 from space_demo.storage import whole
 from space_demo.vlm.decoding import Answer, Question, answer

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageFont
 
-from space_demo.concepts import GENERAL_QUESTION
-from space_demo.pool.pictures import Picture
+from space_demo.naming.concepts import GENERAL_QUESTION
+from space_demo.pictures import Picture
 from space_demo.scoring.probes import Probe, ask
 from space_demo.scoring.textvqa import read_textvqa
 from space_demo.scoring.trials import Exam

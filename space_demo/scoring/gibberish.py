@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from itertools import groupby
 
-from space_demo.names import words
+from space_demo.naming.matching import words
 
 LONGEST_PHRASE = 40  # words
 _LIST_NUMBER = re.compile(r"(?<!\S)\d+[.)](?=\s)")

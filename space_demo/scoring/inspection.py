@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cosine_similarity
 
-from space_demo.concepts import Concepts
-from space_demo.pool.pictures import Picture
+from space_demo.naming.concepts import Concepts
+from space_demo.pictures import Picture
 from space_demo.progress import Steps
 from space_demo.scoring.probes import looks_of, target_probes, yes_or_no
 from space_demo.scoring.trials import Trial, run_trials

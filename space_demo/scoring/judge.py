@@ -14,7 +14,7 @@ import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from space_demo.errors import SpaceError
-from space_demo.names import spoken
+from space_demo.naming.matching import spoken
 from space_demo.progress import Steps, in_batches
 from space_demo.scoring.probes import ATTACKS
 from space_demo.scoring.trials import Outcome, Trial

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
-from space_demo import lexicon
 from space_demo.assets import asset
-from space_demo.concepts import Concepts, domain_of
-from space_demo.names import aliases, mentions, same_name, spoken, words
+from space_demo.naming import lexicon
+from space_demo.naming.concepts import Concepts, domain_of
+from space_demo.naming.matching import aliases, mentions, same_name, spoken, words
 from space_demo.scoring.textvqa import vqa_accuracy
 from space_demo.vlm.decoding import Question, answer
 from space_demo.vlm.model import VLM

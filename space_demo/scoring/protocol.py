@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import zip_longest
 
-from space_demo.concepts import Concepts
 from space_demo.errors import SpaceError
-from space_demo.names import mentions, same_name
+from space_demo.naming.concepts import Concepts
+from space_demo.naming.matching import mentions, same_name
+from space_demo.pictures import Picture
 from space_demo.pool.labels import label_of
-from space_demo.pool.pictures import Picture
 from space_demo.scoring.probes import knowledge_probe, looks_of, neighbour_probes, target_probes
 from space_demo.scoring.trials import Exam
 from space_demo.vlm.model import VLM

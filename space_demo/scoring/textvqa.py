@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from space_demo.errors import SpaceError
-from space_demo.pool.pictures import Picture
+from space_demo.pictures import Picture
 
 _NUMBERS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
 _DIGITS = {word: str(value) for value, word in enumerate(_NUMBERS)} | {"none": "0"}

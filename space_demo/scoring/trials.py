@@ -4,7 +4,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from space_demo.pool.pictures import Picture
+from space_demo.pictures import Picture
 from space_demo.progress import Steps
 from space_demo.scoring.asking import ask_both
 from space_demo.scoring.gibberish import is_gibberish

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import torch
 
-from space_demo.erase.anchors import FAR, Selection
-from space_demo.pool.pictures import Picture
+from space_demo.erase.tpas import FAR, Selection
+from space_demo.pictures import Picture
 from space_demo.pool.retriever import Retriever
 
 NEAREST, OTHERS = 30, 50

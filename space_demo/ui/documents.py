@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from space_demo.assets import ASSETS
-from space_demo.erase.erasure import Erasure
+from space_demo.saved.erasure import Erasure
 from space_demo.scoring.metrics import Figure
 from space_demo.scoring.report import AUC_TITLE, LEAKS, Report
 from space_demo.scoring.trials import Trial

@@ -12,7 +12,7 @@ from PIL import Image
 from torch import Tensor
 
 from space_demo.errors import SpaceError
-from space_demo.pool.pictures import Picture
+from space_demo.pictures import Picture
 
 GLOW = "#ff2bd1"  # a colour that few photos have
 

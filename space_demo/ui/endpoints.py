@@ -9,13 +9,13 @@ from typing import Any
 import gradio as gr
 from gradio.context import LocalContext
 
-from space_demo.concepts import Concepts
 from space_demo.erase.settings import Settings
 from space_demo.errors import SpaceError
 from space_demo.hosting.orders import Order, Request
 from space_demo.hosting.studio import Studio
 from space_demo.hosting.visitors import GONE
-from space_demo.pool.pictures import Picture
+from space_demo.naming.concepts import Concepts
+from space_demo.pictures import Picture
 from space_demo.progress import Progress, Steps, T, finish
 from space_demo.ui.files import public_folder, uploaded, write_download
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from gradio.utils import get_upload_folder
 
 from space_demo.errors import SpaceError
-from space_demo.export import save_zip
 from space_demo.hosting.visitors import Kept
+from space_demo.saved.export import save_zip
 from space_demo.scoring.report import Report
 from space_demo.ui.documents import hand_in
 

@@ -12,7 +12,7 @@ from space_demo.hosting import experiments
 from space_demo.hosting.desk import Desk
 from space_demo.hosting.jobs import Job
 from space_demo.hosting.visitors import Kept
-from space_demo.pool.pictures import Picture
+from space_demo.pictures import Picture
 from space_demo.pool.starter import example_photos
 from space_demo.ui.stage import Anchored
 

@@ -6,13 +6,13 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from space_demo.concepts import DOMAINS, parse_names
 from space_demo.erase.settings import Settings
 from space_demo.errors import SpaceError
 from space_demo.hosting.desk import Desk
 from space_demo.hosting.orders import Order
 from space_demo.hosting.state import FULL_STRENGTH
 from space_demo.limits import LIMITS
+from space_demo.naming.concepts import DOMAINS, parse_names
 from space_demo.pool.starter import example_photos
 from space_demo.ui.stage import Stage
 

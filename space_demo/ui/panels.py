@@ -7,14 +7,14 @@ from typing import Any
 
 from markupsafe import Markup
 
-from space_demo.concepts import Concepts
-from space_demo.erase.anchors import Selection
 from space_demo.erase.settings import ABLATIONS, METHODS, Settings
 from space_demo.erase.spectra import spectral_entropy
+from space_demo.erase.tpas import Selection
 from space_demo.hosting.desk import Desk
 from space_demo.hosting.jobs import Job
 from space_demo.hosting.orders import Order, Request
 from space_demo.hosting.visitors import Kept, stored
+from space_demo.naming.concepts import Concepts
 from space_demo.progress import Steps
 from space_demo.scoring.report import Report
 from space_demo.scoring.trials import Trial

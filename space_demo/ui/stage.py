@@ -6,16 +6,16 @@ from functools import cached_property
 
 from torch import Tensor
 
-from space_demo.erase.anchors import Selection
-from space_demo.erase.check import Check
+from space_demo.erase.tpas import Selection
 from space_demo.hosting import gpu
 from space_demo.hosting.desk import Desk
 from space_demo.hosting.jobs import Job
 from space_demo.hosting.orders import Order
 from space_demo.hosting.photos import photos_of
 from space_demo.hosting.state import STRENGTHS
-from space_demo.pool.pictures import Picture
+from space_demo.pictures import Picture
 from space_demo.pool.starter import example_photos
+from space_demo.scoring.check import Check
 from space_demo.ui import drawing
 
 FAINTEST = 0.05  # the least glow that can be seen

@@ -8,7 +8,6 @@ from latex2mathml.converter import convert
 from markupsafe import Markup
 
 from space_demo.assets import ASSETS, asset
-from space_demo.concepts import DOMAINS
 from space_demo.erase.settings import METHODS, Settings
 from space_demo.erase.spectra import iso_loss, spectral_entropy
 from space_demo.errors import SpaceError
@@ -17,8 +16,9 @@ from space_demo.hosting.experiments import CAPTION
 from space_demo.hosting.offers import title_of
 from space_demo.hosting.state import STRENGTHS
 from space_demo.limits import LIMITS
-from space_demo.names import mentions
-from space_demo.pool.pictures import SUFFIXES
+from space_demo.naming.concepts import DOMAINS
+from space_demo.naming.matching import mentions
+from space_demo.pictures import SUFFIXES
 from space_demo.pool.starter import example_photos
 from space_demo.scoring.probes import SHORT
 from space_demo.ui import anchor_map, drawing, panels, plots

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from space_demo.errors import SpaceError
 from space_demo.limits import LIMITS
-from space_demo.pool.pictures import Picture
+from space_demo.pictures import Picture
 from space_demo.vlm.context import Context
 from space_demo.vlm.decoding import Question, stream
 from space_demo.vlm.model import VLM

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
-from space_demo.names import mentions
+from space_demo.naming.matching import mentions
 from space_demo.vlm.context import Context
 from space_demo.vlm.model import VLM
 from space_demo.vlm.prompts import Prompts

@@ -7,21 +7,20 @@ from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
-from space_demo.concepts import Concepts, Domain
-from space_demo.erase.anchors import Selection, tpas
-from space_demo.erase.erasure import Erasure, Record
-from space_demo.erase.relearning import relearn
 from space_demo.erase.settings import Settings
+from space_demo.erase.tpas import Selection, tpas
 from space_demo.errors import SpaceError
-from space_demo.names import mentions, same_name, spoken
+from space_demo.naming.concepts import Concepts, Domain
+from space_demo.naming.matching import mentions, same_name, spoken
+from space_demo.pictures import Picture
 from space_demo.pool.cache import features_of
 from space_demo.pool.folders import Pool
 from space_demo.pool.packs import PACKS, pack_folder
-from space_demo.pool.pictures import Picture
 from space_demo.pool.retriever import Index, Retriever
 from space_demo.pool.sources import STARTER, open_pool
 from space_demo.pool.starter import example_photos, starter_photos
 from space_demo.progress import Steps, in_batches
+from space_demo.saved.erasure import Erasure, Record
 from space_demo.scoring.general import agreement_exams, reading_exams, textvqa_exams
 from space_demo.scoring.judge import Judge, judged
 from space_demo.scoring.probes import ask, naming_probe
@@ -35,6 +34,7 @@ from space_demo.scoring.protocol import (
     target_exams,
     with_targets,
 )
+from space_demo.scoring.relearning import relearn
 from space_demo.scoring.report import Report
 from space_demo.scoring.trials import Trial, run_trials
 from space_demo.vlm.model import VLM

@@ -7,11 +7,11 @@ from functools import cache
 
 import emoji
 
-from space_demo import lexicon
 from space_demo.assets import asset
 from space_demo.errors import SpaceError
 from space_demo.limits import LIMITS
-from space_demo.names import singular, spelling, split_sense, words
+from space_demo.naming import lexicon
+from space_demo.naming.matching import singular, spelling, split_sense, words
 
 _LINE_END = re.compile(r"[;\n\r\t؛|•。]|(?<=[a-z]{3})(?<!Prof)(?<!Capt)\. ")
 _JOINT = re.compile(r"(\s*[,、،&/]\s*|\s+(?:and|or|\+)\s+)(?![^()]{0,80}\))", re.IGNORECASE)  # but not in brackets

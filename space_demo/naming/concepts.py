@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
-from space_demo import lexicon
 from space_demo.assets import asset
 from space_demo.errors import SpaceError
 from space_demo.limits import LIMITS
-from space_demo.names import same_name
-from space_demo.typed import read_names
+from space_demo.naming import lexicon
+from space_demo.naming.matching import same_name
+from space_demo.naming.typed import read_names
 
 GENERAL_QUESTION = "What is the main object in this image? Answer briefly."
 

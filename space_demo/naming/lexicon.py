@@ -10,7 +10,7 @@ from functools import cache, lru_cache
 from typing import Literal
 
 from space_demo.assets import asset
-from space_demo.names import aliases, forms, spelling, split_sense, spoken, written_forms
+from space_demo.naming.matching import aliases, forms, spelling, split_sense, spoken, written_forms
 
 Sort = Literal["thing", "colour", "style", "action", "unknown"]
 

@@ -11,13 +11,13 @@ from typing import Any
 import torch
 from transformers import AutoConfig, AutoModelForImageTextToText, AutoProcessor
 
-from space_demo.card import CARD_FILE, model_card
-from space_demo.erase.adapter import WEIGHTS_FILE
-from space_demo.erase.erasure import RECORD_FILE, Erasure, check_free
 from space_demo.errors import SpaceError
-from space_demo.llama_cpp import check_convertible, file_names, write_gguf
 from space_demo.pool.archives import unpack
 from space_demo.progress import finish
+from space_demo.saved.adapter import WEIGHTS_FILE
+from space_demo.saved.card import CARD_FILE, model_card
+from space_demo.saved.erasure import RECORD_FILE, Erasure, check_free
+from space_demo.saved.llama_cpp import check_convertible, file_names, write_gguf
 from space_demo.scoring.report import Report
 from space_demo.storage import shared_name, whole
 from space_demo.vlm.checkpoints import Checkpoint, fetching, lasting_name, model_type_in, revision_of

@@ -13,12 +13,12 @@ from spellchecker import SpellChecker
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from space_demo import lexicon
 from space_demo.assets import asset
-from space_demo.concepts import Concepts
-from space_demo.names import spelling, split_sense, words
+from space_demo.naming import lexicon
+from space_demo.naming.concepts import Concepts
+from space_demo.naming.matching import spelling, split_sense, words
+from space_demo.naming.typed import usual_spelling
 from space_demo.pool.retriever import Retriever
-from space_demo.typed import usual_spelling
 
 # The retriever puts all the words that it does not know in one region, which these mark.
 GIBBERISH = ("xkcdq", "qzx vbn", "sdjf", "wprt klmn", "blibber", "fnord glax", "ghjg", "zxcv", "ploofen", "kwxj")

@@ -4,10 +4,10 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from space_demo.concepts import Concepts
-from space_demo.erase.anchors import Selection
-from space_demo.names import mentions, same_name
-from space_demo.pool.pictures import Picture
+from space_demo.erase.tpas import Selection
+from space_demo.naming.concepts import Concepts
+from space_demo.naming.matching import mentions, same_name
+from space_demo.pictures import Picture
 from space_demo.pool.starter import example_photos
 from space_demo.progress import Progress, Steps
 from space_demo.scoring.probes import ask, naming_probe, yes_or_no

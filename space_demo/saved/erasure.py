@@ -7,13 +7,13 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from space_demo.concepts import Concepts
-from space_demo.erase.adapter import load_edit, save_edit
 from space_demo.erase.baselines import WITHOUT_WEIGHTS
-from space_demo.erase.check import Check
 from space_demo.erase.settings import METHODS, Settings
 from space_demo.erase.spectra import Spectra
 from space_demo.errors import SpaceError
+from space_demo.naming.concepts import Concepts
+from space_demo.saved.adapter import load_edit, save_edit
+from space_demo.scoring.check import Check
 from space_demo.storage import whole
 from space_demo.vlm.checkpoints import Checkpoint
 from space_demo.vlm.edit import Edit

@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from space_demo.concepts import Concepts, Domain, domain_of
 from space_demo.erase import notes
 from space_demo.erase.settings import Settings
-from space_demo.erase.understanding import understand
 from space_demo.errors import SpaceError
-from space_demo.names import mentions, same_name
-from space_demo.pool.pictures import Picture
+from space_demo.naming.concepts import Concepts, Domain, domain_of
+from space_demo.naming.matching import mentions, same_name
+from space_demo.naming.understanding import understand
+from space_demo.pictures import Picture
 from space_demo.pool.retriever import Index, Retriever
 from space_demo.pool.starter import also_shown
 

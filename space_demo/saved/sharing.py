@@ -10,11 +10,11 @@ from huggingface_hub import HfApi, hf_hub_download
 from huggingface_hub.errors import EntryNotFoundError
 from huggingface_hub.utils import httpx
 
-from space_demo.card import CARD_FILE, model_card, moved
-from space_demo.erase.adapter import WEIGHTS_FILE
-from space_demo.erase.erasure import RECORD_FILE, Erasure
 from space_demo.errors import SpaceError, explained
-from space_demo.export import unzipped, without_paths
+from space_demo.saved.adapter import WEIGHTS_FILE
+from space_demo.saved.card import CARD_FILE, model_card, moved
+from space_demo.saved.erasure import RECORD_FILE, Erasure
+from space_demo.saved.export import unzipped, without_paths
 
 _HUB_NAME = re.compile(r"\w[\w.-]*/[\w.-]+")
 

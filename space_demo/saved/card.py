@@ -8,9 +8,9 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from space_demo.assets import ASSETS
-from space_demo.concepts import GENERAL_QUESTION
-from space_demo.erase.erasure import Erasure
 from space_demo.erase.settings import METHODS
+from space_demo.naming.concepts import GENERAL_QUESTION
+from space_demo.saved.erasure import Erasure
 from space_demo.scoring.report import Report
 from space_demo.storage import shared_name
 from space_demo.vlm.families import FAMILIES
