@@ -99,7 +99,7 @@ def test_help_survives_a_windows_code_page(monkeypatch):
 
 @pytest.mark.parametrize(("platform", "keys"), [("win32", "Ctrl-Z, then Enter"), ("linux", "Ctrl-D")])
 def test_chat_names_the_keys_that_end_it(platform, keys, saved, capsys, monkeypatch):
-    monkeypatch.setattr("space_demo.commands.sys", SimpleNamespace(platform=platform, stdin=[], stderr=sys.stderr))
+    monkeypatch.setattr("space_demo.cli.chat.sys", SimpleNamespace(platform=platform, stdin=[], stderr=sys.stderr))
     run("chat", saved)
     assert f"End with {keys}." in capsys.readouterr().err
 

@@ -12,7 +12,7 @@ from space_demo.erase.settings import METHODS
 from space_demo.naming.concepts import GENERAL_QUESTION
 from space_demo.saved.erasure import Erasure
 from space_demo.scoring.report import Report
-from space_demo.storage import shared_name
+from space_demo.storage import shared_name, write_whole
 from space_demo.vlm.families import FAMILIES
 
 CARD_FILE = "README.md"
@@ -52,6 +52,10 @@ def model_card(
         untiled=_untiled(record.layer),
         example=named[0] if named else None,
     )
+
+
+def add_scores(folder: Path, erasure: Erasure, report: Report) -> None:
+    write_whole(folder / CARD_FILE, model_card(erasure, report, place=folder.resolve()))
 
 
 def moved(card: str, place: str, old_model: str, model: str) -> str | None:
