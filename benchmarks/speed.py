@@ -34,7 +34,7 @@ from space_demo.naming import lexicon
 from space_demo.naming.concepts import DOMAINS
 from space_demo.naming.matching import mentions
 from space_demo.pictures import Picture
-from space_demo.pool.cache import Shelf
+from space_demo.pool.cache import TensorCache
 from space_demo.pool.folders import read_folder
 from space_demo.pool.retriever import Index
 from space_demo.progress import finish
@@ -198,7 +198,7 @@ class Bench:
 
     def _copy(self, index: Index, folder: Path, size: int) -> None:
         """Copies of a pool's photos that differ in their last bytes, each with its photo's embedding in the cache."""
-        shelf = Shelf(cache_root(), "embeddings", self.space.retriever.revision)
+        shelf = TensorCache(cache_root(), "embeddings", self.space.retriever.revision)
         for number in range(size):
             turn, row = divmod(number, len(index.pictures))
             source = index.pictures[row]

@@ -3,9 +3,7 @@
 import time
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass, field
-from typing import TypeVar
-
-T = TypeVar("T")
+from itertools import batched
 
 
 @dataclass(frozen=True)
@@ -21,11 +19,11 @@ class Progress:
         return f"{self.stage}: {self.done} of {self.total}{left}" if self.total > 1 else self.stage
 
 
-Steps = Generator[Progress, None, T]
+type Steps[T] = Generator[Progress, None, T]
 
 
-class Stage:
-    """A named stretch of work that estimates its time left from its pace so far."""
+class Meter:
+    """Reports on one stage of work, and estimates its time left from its pace so far."""
 
     def __init__(self, name: str, total: int) -> None:
         self.name, self.total, self.started = name, total, time.monotonic()
@@ -35,16 +33,17 @@ class Stage:
         return Progress(self.name, done, self.total, left, list(losses))
 
 
-def in_batches(name: str, items: Sequence[T], size: int, work: Callable[[Sequence[T]], object]) -> Steps[list]:
+def in_batches[T, R](name: str, items: Sequence[T], size: int, work: Callable[[list[T]], R]) -> Steps[list[R]]:
     """Apply `work` to each batch of items, reporting before each, and collect what it returns."""
-    stage, results = Stage(name, len(items)), []
-    for start in range(0, len(items), size):
-        yield stage.at(start)
-        results.append(work(items[start : start + size]))
+    meter = Meter(name, len(items))
+    results = []
+    for number, batch in enumerate(batched(items, size)):
+        yield meter.at(number * size)
+        results.append(work(list(batch)))
     return results
 
 
-def finish(steps: Steps[T], watch: Callable[[Progress], object] | None = None) -> T:
+def finish[T](steps: Steps[T], watch: Callable[[Progress], object] | None = None) -> T:
     """Run `steps` to the end and return their result."""
     while True:
         try:

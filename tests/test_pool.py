@@ -14,7 +14,7 @@ from PIL import Image
 from space_demo import SpaceError
 from space_demo.pictures import Picture
 from space_demo.pool.archives import unpack
-from space_demo.pool.cache import Shelf
+from space_demo.pool.cache import TensorCache
 from space_demo.pool.folders import read_folder
 from space_demo.pool.packs import PACKS
 from space_demo.pool.sources import open_pool
@@ -170,16 +170,16 @@ for path in sorted(pathlib.Path(%r).iterdir()):
 def test_a_kill_during_a_write_leaves_nothing_that_is_trusted(tmp_path):
     script = f"""
 import os, pathlib, torch
-from space_demo.pool.cache import Shelf
+from space_demo.pool.cache import TensorCache
 def dying(path, data):
     with open(path, "wb") as file:
         file.write(data[:-4])
     os._exit(9)  # with no cleaning up
 pathlib.Path.write_bytes = dying
-Shelf(pathlib.Path({str(tmp_path)!r}), "kind").put("key", {{"row": torch.ones(9)}})
+TensorCache(pathlib.Path({str(tmp_path)!r}), "kind").put("key", {{"row": torch.ones(9)}})
 """
     assert subprocess.call([sys.executable, "-c", script]) == 9
-    shelf = Shelf(tmp_path, "kind")
+    shelf = TensorCache(tmp_path, "kind")
     assert not (shelf.folder / "key").exists()
     (shelf.folder / "key").write_bytes(b"cut short by a power failure")
     assert shelf.get("key") is None

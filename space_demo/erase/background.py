@@ -13,7 +13,7 @@ from torch.nn.functional import interpolate
 from space_demo.assets import ASSETS
 from space_demo.erase.recipe import RECIPE
 from space_demo.pictures import Picture
-from space_demo.pool.cache import Shelf, fingerprint
+from space_demo.pool.cache import TensorCache, fingerprint
 from space_demo.pool.retriever import Retriever
 from space_demo.pool.starter import starter_photos, starter_pool
 from space_demo.progress import Steps, in_batches
@@ -36,7 +36,7 @@ def reads_directly(vlm: VLM, retriever: Retriever) -> bool:
 def background_of(vlm: VLM, retriever: Retriever) -> Steps[Background]:
     """The default model's is shipped. Any other's is made once, and cached."""
     direct = reads_directly(vlm, retriever)
-    shelf = Shelf(cache_root(), "background", vlm.revision, vlm.tail.mlp, direct or retriever.revision)
+    shelf = TensorCache(cache_root(), "background", vlm.revision, vlm.tail.mlp, direct or retriever.revision)
     if direct and shipped_file(vlm).exists():
         return unpack(load(shipped_file(vlm).read_bytes()))
     key = fingerprint(RECIPE.background_patches, RECIPE.drawings, RECIPE.patches_for_other_towers)

@@ -14,7 +14,7 @@ from space_demo.erase.losses import Losses, total
 from space_demo.erase.projector import NullSpace
 from space_demo.erase.settings import Settings
 from space_demo.errors import SpaceError
-from space_demo.progress import Stage, Steps
+from space_demo.progress import Meter, Steps
 from space_demo.vlm.edit import Edit
 
 History = list[dict[str, float]]
@@ -64,7 +64,7 @@ def steepest_descent(rows: Tensor, length: float) -> Optimizer:
 def train(optimizer: Optimizer, objective: Objective, steps: int, settings: Settings) -> Steps[Trace]:
     parameters = [tensor for group in optimizer.param_groups for tensor in group["params"]]
     schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1.0, 0.2, steps * objective.turns)
-    stage = Stage("Training", steps)
+    stage = Meter("Training", steps)
     history: History = []
     turning = [objective.leanings()] if objective.leanings else []
     for step in range(steps):

@@ -18,7 +18,7 @@ from space_demo.erase.tpas import Selection
 from space_demo.hosting.gpu import edit_of
 from space_demo.hosting.state import STRENGTHS
 from space_demo.pictures import Picture
-from space_demo.progress import Stage, Steps
+from space_demo.progress import Meter, Steps
 from space_demo.saved.erasure import Erasure
 from space_demo.scoring.check import pictures_of
 from space_demo.scoring.inspection import answer_chances, favourite_answers, touched
@@ -88,7 +88,7 @@ def captions_job(space: Space, photos: Sequence[Picture]) -> dict[Picture, Capti
 def strengths_job(space: Space, erasure: Erasure, photo: Picture) -> Steps[list[AtStrength]]:
     """One result for each of STRENGTHS. The first is the original model's."""
     vlm, edit, question = space.vlm, edit_of(space, erasure), erasure.record.concepts.question
-    stage = Stage("Trying each strength", len(STRENGTHS))
+    stage = Meter("Trying each strength", len(STRENGTHS))
     yield stage.at(0)
     features = space.chats.features(photo)
     answers = favourite_answers(vlm, features, edit, question)
@@ -110,7 +110,7 @@ def epsilons_job(space: Space, selection: Selection, photo: Picture) -> Steps[li
     inputs = vlm.tail.mlp_inputs(features).cpu()
     unprojected = gates.edit(NullSpace.everything(inputs.shape[-1])).detached().layers[vlm.tail.fc1]
     question = ask(selection.concepts.question, NAME_TOKENS)
-    stage = Stage("Trying each ε", len(ladder))
+    stage = Meter("Trying each ε", len(ladder))
     stops: list[AtEpsilon] = []
     for null_space in ladder:
         yield stage.at(len(stops))
@@ -124,7 +124,7 @@ def epsilons_job(space: Space, selection: Selection, photo: Picture) -> Steps[li
 def labels_job(space: Space, erasures: Sequence[Erasure], anchors: Sequence[Picture]) -> Steps[list[Labelled]]:
     vlm, question = space.vlm, erasures[0].record.concepts.question
     edits = [None, *(edit_of(space, erasure) for erasure in erasures)]
-    stage = Stage("Asking about each anchor", len(anchors))
+    stage = Meter("Asking about each anchor", len(anchors))
     rows: list[Labelled] = []
     for anchor in anchors:
         yield stage.at(len(rows))

@@ -13,7 +13,7 @@ from pathvalidate import sanitize_filename
 
 from space_demo.errors import SpaceError
 from space_demo.limits import LIMITS
-from space_demo.progress import Stage, Steps
+from space_demo.progress import Meter, Steps
 from space_demo.storage import shown_name
 
 Place = Callable[[Path], Path | None]  # where a member belongs, or None to pass over it
@@ -85,10 +85,10 @@ def unpack(path: Path, folder: Path, place: Place) -> Steps[None]:
     """Write each member where `place` says, relative to `folder`, or pass over it."""
     with Archive(path, place) as archive:
         folder.mkdir(parents=True, exist_ok=True)
-        stage = Stage("Unpacking", len(archive.members))
+        meter = Meter("Unpacking", len(archive.members))
         for done, (member, target) in enumerate(archive.members.items()):
             if done % 200 == 0:
-                yield stage.at(done)
+                yield meter.at(done)
             archive.copy(member, folder / target)
 
 

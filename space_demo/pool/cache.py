@@ -21,7 +21,7 @@ def fingerprint(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
 
 
-class Shelf:
+class TensorCache:
     """One kind of tensor from one model. A file that is damaged counts as missing, and reading one renews it."""
 
     def __init__(self, root: Path, kind: str, *maker: object) -> None:
@@ -58,7 +58,7 @@ class Shelf:
 
 def features_of(vlm: VLM, pictures: Sequence[Picture], cache: Path) -> Steps[Tensor]:
     """Each picture's features. The vision tower sees a picture once, ever."""
-    shelf = Shelf(cache, "features", vlm.revision, vlm.dtype, vlm.tail.mlp)
+    shelf = TensorCache(cache, "features", vlm.revision, vlm.dtype, vlm.tail.mlp)
     return (
         yield from shelf.fill(
             "Looking at pictures",

@@ -12,7 +12,7 @@ from space_demo.assets import asset
 from space_demo.errors import SpaceError, explained
 from space_demo.pool.archives import unpack
 from space_demo.pool.folders import CREDITS_FILE
-from space_demo.progress import Progress, Stage, Steps
+from space_demo.progress import Meter, Progress, Steps
 from space_demo.storage import cache_root, whole
 
 PACKS = asset("packs")
@@ -64,10 +64,10 @@ def _download(url: str, target: Path) -> Steps[None]:
     try:
         with httpx.stream("GET", url, follow_redirects=True, timeout=30) as response, open(target, "wb") as file:
             size = int(response.raise_for_status().headers.get("content-length", 0))
-            stage = Stage("Downloading, in MB", size // 2**20 + 1)
+            meter = Meter("Downloading, in MB", size // 2**20 + 1)
             for megabytes, chunk in enumerate(response.iter_bytes(2**20)):
                 file.write(chunk)
-                size_is_known = size and megabytes < stage.total
-                yield stage.at(megabytes) if size_is_known else Progress(f"Downloading: {megabytes} MB so far")
+                size_is_known = size and megabytes < meter.total
+                yield meter.at(megabytes) if size_is_known else Progress(f"Downloading: {megabytes} MB so far")
     except httpx.HTTPError as error:
         raise explained(f"The download of “{target.stem}” failed, and nothing was kept.", error) from error

@@ -16,7 +16,7 @@ from transformers import AutoModel, AutoProcessor
 from space_demo.errors import SpaceError
 from space_demo.pictures import Picture
 from space_demo.pool import shipped
-from space_demo.pool.cache import Shelf
+from space_demo.pool.cache import TensorCache
 from space_demo.pool.folders import Pool
 from space_demo.pool.starter import starter_key
 from space_demo.progress import Steps, in_batches
@@ -95,7 +95,7 @@ class Retriever:
         return _unit(self.model.get_image_features(pixels.to(self.model.device, self.model.dtype)).pooler_output)
 
     def index(self, pool: Pool) -> Steps[Index]:
-        shelf = Shelf(pool.cache, "embeddings", self.revision)
+        shelf = TensorCache(pool.cache, "embeddings", self.revision)
         pictures = list({(picture.digest, picture.label): picture for picture in pool.pictures}.values())
         starter = shipped.read_embeddings(shipped.STARTER_PICTURES, self.revision)
 

@@ -14,6 +14,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from space_demo.assets import ASSETS
+from space_demo.pool.packing import pack, unpack
 
 NAMES = ASSETS / "name_embeddings.safetensors"
 STARTER_PICTURES = ASSETS / "starter_embeddings.safetensors"
@@ -25,15 +26,10 @@ def read_embeddings(file: Path, revision: str) -> dict[str, Tensor]:
         metadata = stored.metadata()
         if metadata["revision"] != revision:
             return {}
-        rows = stored.get_tensor("lowest") + stored.get_tensor("levels") * stored.get_tensor("step")
+        rows = unpack({name: stored.get_tensor(name) for name in stored.offset_keys()})
     return dict(zip(json.loads(metadata["keys"]), normalize(rows, dim=-1), strict=True))
 
 
 def write_embeddings(file: Path, revision: str, embeddings: Mapping[str, Tensor]) -> None:
-    """One byte a number. Each dimension has its own range, since a few are far wider than the rest."""
-    rows = torch.stack(list(embeddings.values()))
-    lowest = rows.amin(0)
-    step = (rows.amax(0) - lowest) / 255
-    levels = ((rows - lowest) / step).round().to(torch.uint8)
     metadata = {"revision": revision, "keys": json.dumps(list(embeddings))}
-    file.write_bytes(save({"levels": levels, "lowest": lowest, "step": step}, metadata))
+    file.write_bytes(save(pack(torch.stack(list(embeddings.values()))), metadata))

@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 
 from space_demo.pictures import Picture
 from space_demo.pool.cache import features_of, fingerprint
-from space_demo.progress import Stage, Steps, finish
+from space_demo.progress import Meter, Steps, finish
 from space_demo.storage import whole
 from space_demo.vlm.decoding import Answer, Question, answer
 from space_demo.vlm.edit import Edit
@@ -28,7 +28,7 @@ def ask_both(
 
     They meet batches of the same shape, since rounding depends on that, and a difference should be the treatment's.
     """
-    stage = Stage("Asking both models", len(asked))
+    stage = Meter("Asking both models", len(asked))
     answers: dict[int, tuple[Answers, Answers]] = {}
     yield stage.at(0)
     for positions in _batches(vlm, asked):
