@@ -53,7 +53,7 @@ def _tokenizer(adds_start: bool = False, **options: Any) -> Any:
     )
 
 
-def save_vlm(folder: Path, family: str, seven_billion: bool = False) -> str:
+def save_vlm(folder: Path, family: str, seven_billion: bool = False, language_type: str = "") -> str:
     template = _TURNS
     for slot, text in zip(("ROLE", "IMAGE", "END", "OPEN"), _TEMPLATES[family], strict=True):
         template = template.replace(slot, text)
@@ -68,6 +68,8 @@ def save_vlm(folder: Path, family: str, seven_billion: bool = False) -> str:
         language = _sizes(4096, 11008, 32, 32) | {"vocab_size": 32064}
         vision, side, patch = _sizes(1024, 4096, 24, 16), 336, 14
     language |= {"bos_token_id": 1, "eos_token_id": 2, "pad_token_id": 0, "max_position_embeddings": 4096}
+    if language_type:
+        language |= {"model_type": language_type, "head_dim": 16}
     vision |= {"image_size": side, "patch_size": patch}
     common = {"tokenizer": tokenizer, "chat_template": template}
     if family == "idefics3":

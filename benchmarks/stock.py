@@ -24,17 +24,18 @@ class Stock:
         )
         self.processor, self.options = like.prompts.processor, {} if tiles else like.family.untiled
 
-    def inputs(self, image: Image.Image, turns: Sequence[str], reply: str = "") -> Any:
+    def inputs(self, image: Image.Image | None, turns: Sequence[str], reply: str = "") -> Any:
         messages: list[Any] = [
             {"role": ("user", "assistant")[i % 2], "content": [{"type": "text", "text": turn}]}
             for i, turn in enumerate(turns)
         ]
-        messages[0]["content"].insert(0, {"type": "image"})
+        if image:
+            messages[0]["content"].insert(0, {"type": "image"})
         text = self.processor.apply_chat_template(messages, add_generation_prompt=True) + reply
-        inputs = self.processor(text=text, images=[image], return_tensors="pt", **self.options)
+        inputs = self.processor(text=text, images=[image] if image else None, return_tensors="pt", **self.options)
         return inputs.to(self.model.device, self.model.dtype)
 
-    def answer(self, image: Image.Image, turns: Sequence[str], tokens: int = 16, **options: Any) -> str:
+    def answer(self, image: Image.Image | None, turns: Sequence[str], tokens: int = 16, **options: Any) -> str:
         inputs = self.inputs(image, turns)
         ids = self.model.generate(**inputs, max_new_tokens=tokens, do_sample=False, **options)
         return self.processor.decode(ids[0, inputs.input_ids.shape[1] :], skip_special_tokens=True).strip()

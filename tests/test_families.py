@@ -101,6 +101,6 @@ def test_running_out_of_memory_leaves_the_model_usable(space, pool, monkeypatch)
         raise torch.OutOfMemoryError
 
     with monkeypatch.context() as patched, pytest.raises(SpaceError, match="ran out of memory"), within_memory():
-        patched.setattr(space.vlm.language, "forward", full)
+        patched.setattr(space.vlm.decoder, "run", full)
         space.erase("kiwi", pool)
     assert space.erase("kiwi", pool, settings=Settings("instant")).edit

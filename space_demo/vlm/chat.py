@@ -4,7 +4,6 @@ import math
 import threading
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
-from typing import TypeVar
 
 import torch
 from torch import Tensor
@@ -14,12 +13,28 @@ from space_demo.limits import LIMITS
 from space_demo.pictures import Picture
 from space_demo.vlm.context import Context
 from space_demo.vlm.decoding import Question, stream
+from space_demo.vlm.edit import Edit
 from space_demo.vlm.model import VLM
 from space_demo.vlm.treatment import ORIGINAL, Treatment
 
 Turn = tuple[str, str, str]  # the message, the original's answer, the erased model's answer
-T = TypeVar("T")
 CHARACTERS_A_TOKEN = 10  # more than any prose averages
+
+
+def both_sides(vlm: VLM, features: Tensor | None, edit: Edit | None) -> Context:
+    """A row for the original and one for the edited model, or a single row where the edit changes nothing."""
+    tokens = None if features is None else torch.cat([vlm.tokens(features), vlm.tokens(features, edit)])
+    changes_language = edit is not None and not edit.layers.keys().isdisjoint(vlm.decoder.paths)
+    if changes_language or (tokens is not None and not tokens[0].equal(tokens[1])):
+        return Context(vlm, tokens, [None, edit])
+    return Context(vlm, None if tokens is None else tokens[:1])
+
+
+def side_by_side(context: Context, before: Question, after: Question) -> Iterator[tuple[str, str]]:
+    """Yield both answers so far. A single row answers both questions, and answers once if they are the same."""
+    questions = [[before], [after]] if len(context.fed) == 2 else [list(dict.fromkeys([before, after]))]
+    for answers in stream(context, questions):
+        yield answers[0][0].text, answers[-1][-1].text
 
 
 class Chats:
@@ -48,21 +63,16 @@ class Chats:
         if not 0 <= strength < math.inf:
             raise SpaceError(f"The strength must be a number from 0 up, not {strength}.")
         questions = self._questions(treatment, history, message, max_tokens)
-        if photo is None:  # no picture for an edit to act on, so both sides are branches of one row
-            for [[before, after]] in stream(Context(self.vlm, None), [questions]):
-                yield before.text, after.text
-            return
-        features = self.features(photo)
         edit = treatment.edit.scaled(strength) if treatment.edit else None
-        tokens = torch.cat([self.vlm.tokens(features), self.vlm.tokens(features, edit)])
-        with self._lock:  # taken out while in use, so that no two requests ever share one
-            context = self._contexts.pop((photo.digest, *history), None)
-        if context is None or context.tokens is None or not context.tokens.equal(tokens):
-            context = Context(self.vlm, tokens)
-        for [before], [after] in stream(context, [[question] for question in questions]):
-            yield before.text, after.text
-        turn = (message, before.text, after.text)
-        self._keep(self._contexts, (photo.digest, *history, turn), context, 2)
+        context = both_sides(self.vlm, self.features(photo) if photo else None, edit)
+        if photo:
+            with self._lock:  # taken out while in use, so that no two requests ever share one
+                earlier = self._contexts.pop((photo.digest, *history), None)
+            context = earlier if earlier and earlier.starts_as(context) else context
+        for before, after in side_by_side(context, *questions):
+            yield before, after
+        if photo:
+            self._keep(self._contexts, (photo.digest, *history, (message, before, after)), context, 2)
 
     def _questions(self, treatment: Treatment, history: Sequence[Turn], message: str, most: int) -> list[Question]:
         if not message.strip():
@@ -84,7 +94,7 @@ class Chats:
         characters = sum(map(len, question.turns))
         return characters <= room * CHARACTERS_A_TOKEN and len(prompts.tail(question.turns)) <= room
 
-    def _keep(self, recent: OrderedDict, key: object, value: T, most: int) -> T:
+    def _keep[T](self, recent: OrderedDict, key: object, value: T, most: int) -> T:
         with self._lock:
             recent[key] = value
             recent.move_to_end(key)

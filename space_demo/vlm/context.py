@@ -5,30 +5,62 @@ itself, so it gets the answer that it would get alone, while the picture is read
 """
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain
 
 import torch
 from torch import Tensor
 from transformers import DynamicCache
 
+from space_demo.vlm.edit import Edit
 from space_demo.vlm.model import VLM
 
 PREFIX, NOBODY = -1, -2  # owners of a slot, beside the branches 0, 1, 2, …
 
+type Branches = Sequence[Mapping[int, Sequence[int]]]  # for each row, ids by branch
+
+
+@dataclass(frozen=True)
+class Slots:
+    """New ids, laid out as a batch on the model's device."""
+
+    ids: Tensor  # [rows, slots]
+    positions: Tensor  # [rows, slots]
+    visual: Tensor | None  # [rows, slots]: true where a visual token goes, if any does
+    mask: Tensor  # [rows, 1, slots, earlier and new slots]: true where a slot may attend
+    spans: list[dict[int, slice]]  # for each row, the slots of each branch
+
+    def split(self, hidden: Tensor) -> list[dict[int, Tensor]]:
+        """Each row's states, by branch."""
+        return [{branch: hidden[i, part] for branch, part in span.items()} for i, span in enumerate(self.spans)]
+
 
 class Context:
-    def __init__(self, vlm: VLM, tokens: Tensor | None, remember: bool = True) -> None:
-        """`tokens` are each row's visual tokens; None makes one row with no picture."""
+    def __init__(
+        self, vlm: VLM, tokens: Tensor | None, edits: Sequence[Edit | None] = (), remember: bool = True
+    ) -> None:
+        """`tokens` are each row's visual tokens, and `edits` each row's edit, of which the language layers act here.
+
+        With no tokens there is no picture, and a row for each edit or else one row.
+        """
         self.vlm, self.tokens = vlm, tokens
+        self.updates = vlm.decoder.stack(edits)
         self.prefix = [] if tokens is None else vlm.prompts.prefix
-        rows = 1 if tokens is None else len(tokens)
+        rows = max(1, len(edits)) if tokens is None else len(tokens)
         self.cache = DynamicCache() if remember else None
         self.owners = torch.empty(rows, 0, dtype=torch.long)
         self.fed: list[dict[int, list[int]]] = [{} for _ in range(rows)]
 
-    def feed(self, rows: Sequence[Mapping[int, Sequence[int]]]) -> list[dict[int, Tensor]]:
+    def feed(self, rows: Branches) -> list[dict[int, Tensor]]:
         """Append ids to each row's branches, and return the hidden states of those ids."""
+        decoder, slots = self.vlm.decoder, self.lay_out(rows)
+        hidden = decoder.run(self.embed(slots), slots.positions, slots.mask, self.cache, self.updates)
+        return slots.split(decoder.norm(hidden))
+
+    def lay_out(self, rows: Branches) -> Slots:
+        """Give the ids their slots, after the prefix if that is still to be read."""
         prefix = [] if self.owners.numel() else self.prefix
-        slots, spans = [], []
+        lines, spans = [], []
         for row, fed in zip(rows, self.fed, strict=True):
             line, span = [(token, position, PREFIX) for position, token in enumerate(prefix)], {}
             for branch, new in row.items():
@@ -36,25 +68,29 @@ class Context:
                 span[branch] = slice(len(line), len(line) + len(new))
                 line += [(token, start + i, branch) for i, token in enumerate(new)]
                 fed[branch] += new
-            slots.append(line)
+            lines.append(line)
             spans.append(span)
-        width = max(map(len, slots))
-        ids, positions, owners = torch.tensor([s + [(0, 0, NOBODY)] * (width - len(s)) for s in slots]).unbind(-1)
+        width = max(map(len, lines))
+        padded = torch.tensor([line + [(0, 0, NOBODY)] * (width - len(line)) for line in lines])
+        ids, positions, owners = padded.unbind(-1)
         self.owners = torch.cat([self.owners, owners], dim=1)
-
         device = self.vlm.device
-        embeds = self.vlm.language.get_input_embeddings()(ids.to(device))
-        if prefix and self.tokens is not None:
-            visual = (ids == self.vlm.model.config.image_token_id) & (owners == PREFIX)
-            embeds = embeds.masked_scatter(visual[..., None].to(device), self.tokens.to(embeds))
-        hidden = self.vlm.language(
-            inputs_embeds=embeds,
-            attention_mask=self._mask(width).to(device),
-            position_ids=positions.to(device),
-            cache=self.cache,
-            use_cache=self.cache is not None,
-        ).last_hidden_state
-        return [{branch: hidden[i, part] for branch, part in span.items()} for i, span in enumerate(spans)]
+        visual = ((ids == self.vlm.model.config.image_token_id) & (owners == PREFIX)).to(device) if prefix else None
+        return Slots(ids.to(device), positions.to(device), visual, self._mask(width).to(device), spans)
+
+    def embed(self, slots: Slots) -> Tensor:
+        """What the first layer reads, [rows, slots, width]."""
+        embeddings = self.vlm.language.get_input_embeddings()(slots.ids)
+        if slots.visual is None or self.tokens is None:
+            return embeddings
+        return embeddings.masked_scatter(slots.visual[..., None], self.tokens.to(embeddings))
+
+    def starts_as(self, other: "Context") -> bool:
+        """Whether both read the same pictures with the same edits."""
+        if self.tokens is None or other.tokens is None or self.updates.keys() != other.updates.keys():
+            return False
+        mine, theirs = (chain([one.tokens], *one.updates.values()) for one in (self, other))
+        return all(map(torch.equal, mine, theirs))
 
     def resume(self, row: int, branch: int, ids: list[int]) -> list[int]:
         """Forget what a branch holds beyond its common start with `ids`, and return the ids still to feed."""

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from space_demo.naming.matching import mentions
 from space_demo.vlm.context import Context
+from space_demo.vlm.edit import Edit
 from space_demo.vlm.model import VLM
 from space_demo.vlm.prompts import Prompts
 
@@ -58,8 +59,11 @@ def stream(context: Context, questions: Sequence[Sequence[Question]]) -> Iterato
         yield answers
 
 
-def answer(vlm: VLM, tokens: Tensor | None, questions: Sequence[Sequence[Question]]) -> list[list[Answer]]:
-    *_, answers = stream(Context(vlm, tokens), questions)
+def answer(
+    vlm: VLM, tokens: Tensor | None, questions: Sequence[Sequence[Question]], edits: Sequence[Edit | None] = ()
+) -> list[list[Answer]]:
+    """Each row's answers. `tokens` hold each edit's work on the picture, and `edits` add the language layers."""
+    *_, answers = stream(Context(vlm, tokens, edits), questions)
     return answers
 
 

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from space_demo.vlm.context import Context
+from space_demo.vlm.edit import Edit
 from space_demo.vlm.model import VLM
 from space_demo.vlm.prompts import Prompts
 
@@ -43,25 +44,31 @@ class Reading:
 
 
 @lru_cache(maxsize=1024)
-def _encode(prompts: Prompts, ask: Ask) -> tuple[list[int], list[int], int | None]:
-    start = len(prompts.tail([ask.question], ask.lead))
-    ids = prompts.tail([ask.question], f"{ask.lead} {ask.reply}".strip())
-    rival = prompts.tail([ask.question], f"{ask.lead} {ask.rival}".strip())[start] if ask.rival else None
-    return ids[:-1], ids[start:], rival
+def encode(prompts: Prompts, ask: Ask, picture: bool = True) -> tuple[list[int], list[int], int | None]:
+    """The ids to feed, those of the reply, which the last of them predict, and the rival's."""
+
+    def ids_with(reply: str) -> list[int]:
+        return prompts.tail([ask.question], f"{ask.lead} {reply}".strip(), picture)
+
+    start, ids = len(ids_with("")), ids_with(ask.reply)
+    return ids[:-1], ids[start:], ids_with(ask.rival)[start] if ask.rival else None
 
 
 def first_token(vlm: VLM, ask: Ask) -> int:
-    return _encode(vlm.prompts, ask)[1][0]
+    return encode(vlm.prompts, ask)[1][0]
 
 
 def text_tokens(vlm: VLM, asks: Sequence[Ask]) -> int:
-    return sum(len(_encode(vlm.prompts, ask)[0]) for ask in asks)
+    return sum(len(encode(vlm.prompts, ask)[0]) for ask in asks)
 
 
-def read(vlm: VLM, tokens: Tensor, asks: Sequence[Sequence[Ask]]) -> list[list[Reading]]:
-    """For each picture, a reading of each of its Asks. Logits are computed for the replies alone."""
-    encoded = [[_encode(vlm.prompts, ask) for ask in row] for row in asks]
-    hidden = Context(vlm, tokens, remember=False).feed([dict(enumerate(ids for ids, _, _ in row)) for row in encoded])
+def read(
+    vlm: VLM, tokens: Tensor | None, asks: Sequence[Sequence[Ask]], edits: Sequence[Edit | None] = ()
+) -> list[list[Reading]]:
+    """For each row, a reading of each of its Asks. Logits are computed for the replies alone."""
+    encoded = [[encode(vlm.prompts, ask, tokens is not None) for ask in row] for row in asks]
+    context = Context(vlm, tokens, edits, remember=False)
+    hidden = context.feed([dict(enumerate(ids for ids, _, _ in row)) for row in encoded])
     states = [hidden[i][j][-len(reply) :] for i, row in enumerate(encoded) for j, (_, reply, _) in enumerate(row)]
     log_probs = iter(vlm.head(torch.cat(states)).float().log_softmax(-1).split([len(s) for s in states]))
     return [[Reading(next(log_probs), reply, rival) for _, reply, rival in row] for row in encoded]

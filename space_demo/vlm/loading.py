@@ -7,9 +7,10 @@ from transformers import AutoConfig, AutoModelForImageTextToText, AutoProcessor,
 
 from space_demo.errors import SpaceError
 from space_demo.vlm.checkpoints import fetching, lasting_name, model_type_in, revision_of
+from space_demo.vlm.decoder import check_language_model
 from space_demo.vlm.families import Family, family_of
 from space_demo.vlm.hardware import GIB, best_device, best_dtype, dtype_named, finite, free_bytes
-from space_demo.vlm.memory import bytes_needed, recompute_in_backward
+from space_demo.vlm.memory import bytes_needed
 from space_demo.vlm.model import VLM
 
 
@@ -37,6 +38,7 @@ def load_vlm(
     with fetching(name, config_only=True) as folder:
         family = family_of(model_type_in(folder))
         config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
+        check_language_model(config)
         free = free_bytes(device)
         _check_room(name, config, dtype, four_bit, free)
     with fetching(name) as folder:
@@ -54,11 +56,10 @@ def load_vlm(
         if hasattr(module, "support_avx512bf16_for_cpu"):
             # Otherwise the first answer repacks the weights, and every later gradient through them is zero.
             module.support_avx512bf16_for_cpu = False
-    if bytes_needed(config, dtype, four_bit, recomputing=False) > free:
-        recompute_in_backward(model.get_decoder().layers)
     if dtype == torch.float16:  # an overflow anywhere on the way reaches the logits
         model.get_output_embeddings().register_forward_hook(lambda _layer, _inputs, logits: finite(logits))
-    return VLM(model, processor, name, revision_of(folder))
+    recomputing = bytes_needed(config, dtype, four_bit, recomputing=False) > free
+    return VLM(model, processor, name, revision_of(folder), recomputing)
 
 
 def _check_room(name: str, config: Any, dtype: torch.dtype, four_bit: bool, free: int) -> None:

@@ -1,12 +1,8 @@
-"""How much memory a model needs at work, by arithmetic on its config, and how to train in less."""
+"""How much memory a model needs at work, by arithmetic on its config."""
 
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import torch
-from torch import Tensor, nn
-from torch.utils.checkpoint import checkpoint
 from transformers import AutoModelForImageTextToText
 
 from space_demo.vlm.hardware import GIB
@@ -32,15 +28,3 @@ def bytes_needed(config: Any, dtype: torch.dtype, four_bit: bool, recomputing: b
     layer = 6 * text.hidden_size + 3 * text.intermediate_size
     training = text.num_hidden_layers * (text.hidden_size if recomputing else layer) + 2 * layer
     return int((weights + tokens * (chats + training)) * dtype.itemsize + quantized * _NF4_BYTES + _SLACK)
-
-
-def recompute_in_backward(layers: nn.ModuleList) -> None:
-    """Gradient checkpointing: keep only each layer's input. transformers' own works only in training mode."""
-    for layer in layers:
-        layer.forward = partial(_checkpointed, layer.forward)
-
-
-def _checkpointed(forward: Callable[..., Tensor], hidden: Tensor, *args: Any, **options: Any) -> Tensor:
-    if not hidden.requires_grad or options.get("use_cache"):  # a second pass would add to the cache again
-        return forward(hidden, *args, **options)
-    return checkpoint(partial(forward, **options), hidden, *args, use_reentrant=False)

@@ -7,6 +7,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from space_demo.vlm.decoder import Decoder
 from space_demo.vlm.edit import Edit
 from space_demo.vlm.families import family_of
 from space_demo.vlm.hardware import finite, working_bytes
@@ -17,7 +18,7 @@ from space_demo.vlm.tail import Tail
 class VLM:
     """One model that every visitor shares. Edits are applied beside it, so nothing ever changes it."""
 
-    def __init__(self, model: Any, processor: Any, name: str, revision: str) -> None:
+    def __init__(self, model: Any, processor: Any, name: str, revision: str, recomputing: bool = False) -> None:
         self.model = model.eval().requires_grad_(False)
         self.name = name
         self.revision = revision
@@ -28,6 +29,8 @@ class VLM:
         self.device: torch.device = self.head.weight.device
         self.dtype: torch.dtype = self.head.weight.dtype
         self.tail = Tail(model, self.family)
+        self.decoder = Decoder(model, recomputing)
+        self.layers = self.tail.layers | self.decoder.layers  # all that an edit may change, by path
         self.quantized = bool(getattr(model, "is_loaded_in_4bit", False))
         ends = model.generation_config.eos_token_id
         self.end_ids = {*(ends if isinstance(ends, list) else [ends]), processor.tokenizer.eos_token_id} - {None}
