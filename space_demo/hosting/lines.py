@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from space_demo.errors import SpaceError
 from space_demo.limits import LIMITS
-from space_demo.progress import Progress, Steps, T
+from space_demo.progress import Progress, Steps
 
 FULL = f"The line is full: {LIMITS.queue_length:,} requests are waiting. Try again in a minute."
 
@@ -30,7 +30,7 @@ class Line:
         self._waiting: list[Ticket] = []
         self._moved = threading.Condition()
 
-    def take_turn(self, owner: str, job: Steps[T]) -> Steps[T]:
+    def take_turn[T](self, owner: str, job: Steps[T]) -> Steps[T]:
         """Report the place in line, and then run the job, for a limited time if others wait."""
         ticket = self._join(owner)
         try:
@@ -78,7 +78,7 @@ class Line:
         self._moved.notify_all()
 
 
-def _within_time(job: Steps[T], others_wait: Callable[[], bool]) -> Steps[T]:
+def _within_time[T](job: Steps[T], others_wait: Callable[[], bool]) -> Steps[T]:
     """End a job at the host's limit, or as soon as its pace shows that it would pass it."""
     started = time.monotonic()
     with closing(job):

@@ -24,7 +24,6 @@ from space_demo.hosting.orders import Order
 from space_demo.limits import LIMITS
 from space_demo.pictures import Picture, digest_of
 from space_demo.pool.sources import check_pool_zip
-from space_demo.progress import T
 from space_demo.saved.erasure import Erasure
 from space_demo.storage import shown_name, whole, write_whole
 
@@ -40,7 +39,7 @@ def store(path: Path, value: object) -> None:
     write_whole(path, json.dumps(value, default=lambda part: str(part) if isinstance(part, Path) else asdict(part)))
 
 
-def stored(path: Path, kind: type[T]) -> T | None:
+def stored[T](path: Path, kind: type[T]) -> T | None:
     """What `store` saved, or None if it is missing or no longer readable."""
     with suppress(FileNotFoundError, ValueError, SpaceError):
         return _adapter(kind).validate_python(json.loads(path.read_bytes()))

@@ -16,7 +16,7 @@ from space_demo.hosting.studio import Studio
 from space_demo.hosting.visitors import GONE
 from space_demo.naming.concepts import Concepts
 from space_demo.pictures import Picture
-from space_demo.progress import Progress, Steps, T, finish
+from space_demo.progress import Progress, Steps, finish
 from space_demo.ui.files import public_folder, uploaded, write_download
 
 
@@ -75,7 +75,7 @@ def _caller() -> str:
     return request.client.host if request and request.client else "unknown"
 
 
-def _reported(steps: Steps[T]) -> Generator[dict, None, T]:
+def _reported[T](steps: Steps[T]) -> Generator[dict, None, T]:
     """Yield each progress message once, and return the result."""
     last = ""
     with closing(steps):
