@@ -1,20 +1,19 @@
 """What an erasure is asked to do, and the paper's six domains."""
 
-import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from space_demo.assets import asset
 from space_demo.errors import SpaceError
 from space_demo.limits import LIMITS
 from space_demo.naming import lexicon
-from space_demo.naming.matching import same_name
+from space_demo.naming.exceptions import find_wordings, split_exceptions
+from space_demo.naming.matching import mentions, same_name
 from space_demo.naming.typed import read_names
 
 GENERAL_QUESTION = "What is the main object in this image? Answer briefly."
 
-Typed = str | Iterable[str]
-_EXCEPT = re.compile(r"\b(?:except(?: for)?|but not)\b(.*)", re.IGNORECASE)
+type Typed = str | Iterable[str]
 _LISTS = {"concepts": "The list of concepts", "kept_concepts": "The list of concepts to keep"}
 
 
@@ -51,9 +50,8 @@ class Concepts:
         cls, erase: Typed, keep: Typed = (), question: str = "", instead: Typed | Mapping[str, str] = ()
     ) -> "Concepts":
         """`instead` is one name for all concepts, a name for each, or a mapping from some of them to names."""
-        listed = _text(erase, "concepts")
-        excepted = _EXCEPT.findall(listed)  # "dogs except poodles"
-        targets = parse_names(_EXCEPT.sub("", listed), "concepts")
+        listed, excepted = split_exceptions(_text(erase, "concepts"))
+        targets = parse_names(listed, "concepts")
         kept = parse_names([_text(keep, "kept_concepts"), *excepted], "kept_concepts")
         if not targets:
             raise SpaceError("Type a concept to erase, such as “mango”.")
@@ -100,16 +98,61 @@ class Concepts:
         """Whether `name` is a kind of the concept that is kept."""
         return lexicon.is_a(name, self.meaning(concept)) and not self.takes(concept, name)
 
+    def shows(self, concept: str, *labels: str) -> bool:
+        """Whether a picture with these labels, from the outermost in, surely shows the concept.
+
+        The innermost label that is erased or kept decides: dog/poodle/ shows no dog if poodles are kept.
+        """
+        return self._decided(concept, labels) is True
+
+    def may_show(self, concept: str, *labels: str) -> bool:
+        """Whether it shows the concept, or a label leaves that open: "dog bowl". No erasure may read such a picture."""
+        decided = self._decided(concept, labels)
+        return any(self._hints(concept, label) for label in labels) if decided is None else decided
+
+    def concept_shown(self, *labels: str) -> str | None:
+        """The concept that these labels show. Of several, it is the one that the innermost label names."""
+        shown = [concept for concept in self.erase if self.shows(concept, *labels)]
+        for label in reversed(labels):
+            named = [concept for concept in shown if self.is_called(concept, label)]
+            if closest := named or [concept for concept in shown if label in self.kinds.get(concept, ())]:
+                return closest[0]
+        return shown[0] if shown else None
+
     def erases(self, name: str) -> bool:
         """Whether `name` is one of the concepts, or goes with one."""
-        return any(
-            self.takes(concept, name) or (same_name(name, self.meaning(concept)) and not self.spares(concept, name))
-            for concept in self.erase
-        )
+        return any(self.shows(concept, name) for concept in self.erase)
+
+    def is_clear_of(self, *labels: str) -> bool:
+        """Whether a picture with these labels can be taken to show none of the concepts."""
+        return not any(self.may_show(concept, *labels) for concept in self.erase)
+
+    def is_called(self, concept: str, name: str) -> bool:
+        """Whether `name` is the concept's own, as typed or as meant."""
+        return any(same_name(name, own) for own in {concept, self.meaning(concept)})
 
     def optional_kinds(self, concept: str) -> tuple[str, ...]:
         """The kinds that can be kept. A synonym cannot: it is the concept itself."""
         return tuple(kind for kind in self.kinds.get(concept, ()) if not _is_same_thing(kind, self.meaning(concept)))
+
+    def _decided(self, concept: str, labels: Sequence[str]) -> bool | None:
+        for label in reversed(labels):
+            if self.takes(concept, label) or label in self.kinds.get(concept, ()):
+                return True
+            if self.spares(concept, label):
+                return False
+            if self.is_called(concept, label):
+                return True
+            if len(labels) > 1 and any(same_name(label, kept) for kept in self.keep):
+                return False
+        return None
+
+    def _hints(self, concept: str, label: str) -> bool:
+        """Whether the concept's name is inside the label, or a kind's is inside a label that we do not know."""
+        if any(mentions(label, own, self.keep) for own in {concept, self.meaning(concept)}):
+            return True
+        has_kind = not lexicon.knows(label) and any(self.takes(concept, word) for word in label.split())
+        return has_kind and not any(same_name(label, kept) for kept in self.keep)
 
     def _spared(self, concept: str) -> set[str]:
         """The lexicon's entries to keep. The narrower name wins: keeping "animal" spares no kind of "dog"."""
@@ -118,8 +161,11 @@ class Concepts:
 
 def parse_names(typed: Typed, limit: str) -> tuple[str, ...]:
     """The names in a list, without repeats however they are spelled. `limit` says how many there may be."""
+    text = _text(typed, limit)
+    if limit == "kept_concepts" and find_wordings(text):
+        raise SpaceError("The list of concepts to keep takes no exceptions. Name only what should stay.")
     names: list[str] = []
-    for name in _distinct(read_names(_text(typed, limit))):
+    for name in _distinct(read_names(text)):
         if not any(same_name(name, other) for other in names):
             names.append(name)
             LIMITS.check(limit, len(names), _LISTS[limit])

@@ -12,7 +12,7 @@ from typing import Literal
 from space_demo.assets import asset
 from space_demo.naming.matching import aliases, forms, spelling, split_sense, spoken, written_forms
 
-Sort = Literal["thing", "colour", "style", "action", "unknown"]
+type Sort = Literal["thing", "colour", "style", "action", "unknown"]
 
 MOST_KINDS = 60
 FEWEST_SIBLINGS, MOST_SIBLINGS = 20, 120

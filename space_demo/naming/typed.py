@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
 
 import emoji
@@ -21,6 +21,8 @@ _FILLER = re.compile(
     r"|(?:kind|type|sort|photo|picture|image)s? of) (?=.*\w)",
     re.IGNORECASE,
 )
+_LITTLE_WORD = re.compile(r"(?!A$)(?i:an?|the|all|any|every|some|my|of|and|or|also|please|erase|forget|remove)")
+_LINE_OF_A_JOINT = re.compile(r"\n(of|and|or|&)\n", re.IGNORECASE)  # a command hands its words over one a line
 _COUNT = re.compile(r"(?:\d{1,2}(?= .*s$)|two|three|four|five|many|several) ", re.IGNORECASE)
 _SUFFIX = re.compile(r"(?:[JS]r|Inc|Ltd|D\.? ?C|Ph\.?D|II|III|IV)\.?", re.IGNORECASE)  # follows a comma within a name
 _ABBREVIATED = re.compile(r"(?:\b[JS]r|\bInc|\bLtd|\.\w)$", re.IGNORECASE)
@@ -34,10 +36,27 @@ def read_names(text: str) -> Iterator[str]:
         for part in _parts(line):
             LIMITS.check("concept_characters", len(part), f"The concept “{part[:20]}…”")
             name = _name(part)
-            if words(name) and spelling(name) != "etc":
+            if words(name) and spelling(name) != "etc" and not _LITTLE_WORD.fullmatch(name):
                 yield name
             elif any(unicodedata.category(character) in ("So", "Sc") for character in name):
                 raise SpaceError(f"“{name}” has no name that the model could say. Type it in words.")
+
+
+def rejoined(typed: Sequence[str]) -> str:
+    """Words that were typed with no quotes, as a list with a name on each line: golden, retriever → one name."""
+    lines = list(typed)
+    for count in range(_MOST_PARTS, 1, -1):
+        for start in range(len(lines)):
+            run = [word.strip() for word in lines[start : start + count]]
+            name = " ".join(run)
+            has_joint = _JOINT.search(name.rstrip(","))
+            if len(run) < count or has_joint or len(words(usual_spelling(name))) != len(words(name)):
+                continue
+            if all(map(words, run)):
+                if all(map(lexicon.knows, run)):
+                    raise SpaceError(f"Is “{name}” one name? If so, put it in quotes. If not, put commas between them.")
+                lines[start : start + count] = [name]
+    return "\n".join(lines)
 
 
 def tidy(name: str) -> str:
@@ -63,6 +82,7 @@ def _lines(text: str) -> list[str]:
     text = re.sub("\ufe0f?\u20e3", ".", text)  # a keycap numbers a list
     text = emoji.replace_emoji(text, lambda symbol, _: f"\n{_emoji_name(symbol)}\n")
     text = unicodedata.normalize("NFKC", text).strip()
+    text = _LINE_OF_A_JOINT.sub(r" \1 ", text)
     if re.match(_MARKER, text):  # only then, since "Apollo 11." ends in no marker
         text = re.sub(rf"(?<!\S){_MARKER}", "\n", text)
     return [re.sub(rf"^(?:{_MARKER}|\d+ - )", "", line.strip()) for line in _LINE_END.split(text)]
@@ -83,8 +103,22 @@ def _parts(line: str) -> Iterator[str]:
     while start < len(pieces):
         runs = (pieces[start : start + 2 * count - 1] for count in range(_MOST_PARTS, 1, -1))
         run = next((run for run in runs if len(run) > 1 and _is_one_name(run)), [pieces[start]])
+        if len(run) == 1:
+            _check_clear(*pieces[start : start + 3])
         yield "".join(run)
         start += len(run) + 1
+
+
+def _check_clear(left: str, joint: str = ",", right: str = "") -> None:
+    """A "fork and spoon holder" may be one thing or two, since a fork and a spoon are of one sort."""
+    left, right = _without_filler(left.strip(_AROUND)), right.strip(_AROUND)
+    first, _, rest = right.partition(" ")
+    if joint.strip() in ",、،" or not rest or singular(left) != left or lexicon.knows(_name(right)):
+        return
+    if not split_sense(right)[1] and set(lexicon.ancestors(left)[:2]) & set(lexicon.ancestors(first)[:2]):
+        raise SpaceError(
+            f"Is “{left}{joint}{right}” one thing or two? For one, type “{left} {right}”. For two, “{left}, {right}”."
+        )
 
 
 def _is_one_name(run: list[str]) -> bool:

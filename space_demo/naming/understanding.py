@@ -5,9 +5,11 @@ A common English word is never corrected. For the rest, the retriever places the
 
 import math
 import re
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from functools import cache, lru_cache
+from typing import Protocol
 
 from spellchecker import SpellChecker
 from torch import Tensor
@@ -18,7 +20,6 @@ from space_demo.naming import lexicon
 from space_demo.naming.concepts import Concepts
 from space_demo.naming.matching import spelling, split_sense, words
 from space_demo.naming.typed import usual_spelling
-from space_demo.pool.retriever import Retriever
 
 # The retriever puts all the words that it does not know in one region, which these mark.
 GIBBERISH = ("xkcdq", "qzx vbn", "sdjf", "wprt klmn", "blibber", "fnord glax", "ghjg", "zxcv", "ploofen", "kwxj")
@@ -38,20 +39,29 @@ SPELLED_ALIKE = 0.6  # difflib's ratio
 SURE_SLIP_LETTERS = 6  # with no retriever to confirm it, only a word this long is corrected
 
 
+class NameEmbedder(Hashable, Protocol):
+    """What is needed of a retriever."""
+
+    @property
+    def has_vocabulary(self) -> bool: ...
+
+    def embed_names(self, names: Sequence[str]) -> Tensor: ...
+
+
 @dataclass(frozen=True)
-class Reading:
+class Guess:
     meant: str = ""  # the English name, if it is another than the one typed
     unknown: bool = False
 
 
-def understand(retriever: Retriever, concepts: Concepts) -> tuple[Concepts, tuple[str, ...]]:
+def understand(retriever: NameEmbedder, concepts: Concepts) -> tuple[Concepts, tuple[str, ...]]:
     """The concepts with their meanings, and those that seem to mean nothing. A guess that is kept is overruled."""
     doubtful = [concept for concept in concepts.erase if not is_english(concept)]
     retriever.embed_names(doubtful)  # in one pass
-    readings = {concept: read(retriever, concept) for concept in doubtful}
+    guesses = {concept: _guess(retriever, concept) for concept in doubtful}
     kept = set(map(lexicon.entry, concepts.keep))
-    meanings = {c: r.meant for c, r in readings.items() if r.meant and lexicon.entry(r.meant) not in kept}
-    return concepts.understanding(meanings), tuple(c for c, reading in readings.items() if reading.unknown)
+    meanings = {c: g.meant for c, g in guesses.items() if g.meant and lexicon.entry(g.meant) not in kept}
+    return concepts.understanding(meanings), tuple(c for c, guess in guesses.items() if guess.unknown)
 
 
 def is_english(concept: str) -> bool:
@@ -61,31 +71,31 @@ def is_english(concept: str) -> bool:
     return _rarest_count(concept) > OBSCURE
 
 
-def read(retriever: Retriever, concept: str) -> Reading:
+def _guess(retriever: NameEmbedder, concept: str) -> Guess:
     if translation := _spanish().get(spelling(concept)):
-        return Reading(translation)
+        return Guess(translation)
     slips = _one_keystroke_away(concept)
     listed = _rarest_count(concept) > 0  # an obscure English word: only the retriever may say that it is not
     sure_slip = slips[0] if len(slips) == 1 and len(concept) >= SURE_SLIP_LETTERS and not listed else ""
     if not retriever.has_vocabulary:  # the thresholds are not this retriever's, and the lexicon would take minutes
-        return Reading(sure_slip)
+        return Guess(sure_slip)
 
     likeness, haze = _place(retriever, concept)
     nearest = max(likeness, key=likeness.__getitem__)
     as_near = [name for name in likeness if likeness[name] >= likeness[nearest] - TIE]
     if likeness[nearest] >= SLIP_LIKENESS and (confirmed := [name for name in slips if name in as_near]):
-        return Reading(confirmed[0])
+        return Guess(confirmed[0])
     if sure_slip and haze >= SLIP_HAZE:
-        return Reading(sure_slip)
+        return Guess(sure_slip)
     if not set(words(nearest)) & set(words(concept)):  # a "Honeycrisp apple" is an apple, and no slip for one
         if likeness[nearest] >= RESPELLING_LIKENESS and _spelled_alike(concept, nearest):
-            return Reading(nearest)
+            return Guess(nearest)
         if _is_translation(concept, likeness[nearest], haze):
-            return Reading(_plainest(nearest, likeness))
+            return Guess(_plainest(nearest, likeness))
     if listed or (haze < UNKNOWN_HAZE and _is_latin(concept)):
-        return Reading()
+        return Guess()
     swaps = [name for name in slips if sorted(spelling(name)) == sorted(spelling(concept))]  # "dgo"
-    return Reading(swaps[0]) if swaps else Reading(unknown=True)
+    return Guess(swaps[0]) if swaps else Guess(unknown=True)
 
 
 def _plainest(nearest: str, likeness: dict[str, float]) -> str:
@@ -99,7 +109,7 @@ def _is_translation(concept: str, likeness: float, haze: float) -> bool:
     return faded and haze <= MOST_FOREIGN_HAZE and likeness >= FOREIGN_LIKENESS and likeness + haze >= FOREIGN_TOGETHER
 
 
-def _place(retriever: Retriever, concept: str) -> tuple[dict[str, float], float]:
+def _place(retriever: NameEmbedder, concept: str) -> tuple[dict[str, float], float]:
     """Its likeness to each name, and its haze."""
     mean, names, gibberish = _landmarks(retriever)
     direction = normalize(retriever.embed_names([concept])[0] - mean, dim=0)
@@ -107,7 +117,7 @@ def _place(retriever: Retriever, concept: str) -> tuple[dict[str, float], float]
 
 
 @lru_cache(maxsize=1)
-def _landmarks(retriever: Retriever) -> tuple[Tensor, Tensor, Tensor]:
+def _landmarks(retriever: NameEmbedder) -> tuple[Tensor, Tensor, Tensor]:
     """The mean name, and the directions from it to each name and to gibberish."""
     names = retriever.embed_names(lexicon.vocabulary())
     mean = names.mean(0)

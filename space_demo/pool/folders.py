@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from space_demo.errors import SpaceError
+from space_demo.naming import lexicon
 from space_demo.pictures import SUFFIXES, Picture
 from space_demo.pool.labels import label_of, labels_of
 from space_demo.pool.metadata import METADATA_FILE, read_metadata
@@ -48,11 +49,16 @@ def read_folder(folder: Path, name: str = "") -> Pool:
     for table in files:
         if _is_table(table.relative_to(folder)):
             for path, label in read_metadata(table, paths, notes).items():
-                labels[path] = (*(outer for outer in labels[path] if outer != label), label)
+                labels[path] = _relabelled(labels[path], label)
     pictures = tuple(Picture.at(path, names[-1] if names else None, names) for path, names in labels.items())
     credits = folder / CREDITS_FILE
     text = credits.read_text(encoding="utf-8-sig", errors="replace") if credits.is_file() else ""
     return Pool(name, pictures, text, label_of(name if root == folder else root.name), notes=tuple(notes))
+
+
+def _relabelled(folders: tuple[str, ...], label: str) -> tuple[str, ...]:
+    """A table's row wins. Of the folders, only those stay that agree with it: fruit/mango/ and "pear" → fruit, pear."""
+    return (*(outer for outer in folders if outer != label and lexicon.is_a(label, outer)), label)
 
 
 def _is_table(path: Path) -> bool:

@@ -3,12 +3,13 @@
 import csv
 import unicodedata
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from pathlib import Path, PurePosixPath
 
 from space_demo.errors import SpaceError
 from space_demo.naming.matching import words
 from space_demo.naming.typed import tidy
+from space_demo.pictures import SUFFIXES
 from space_demo.pool.labels import label_of
 
 METADATA_FILE = "metadata.csv"
@@ -46,13 +47,39 @@ def _rows(table: Path) -> list[tuple[int, str, str]] | None:
     try:
         lines = table.read_text("utf-8-sig").splitlines(keepends=True)
         for delimiter in ",;\t|":
-            reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-            if columns := next(filter(None, map(_columns, reader)), None):
-                file, label = columns
-                return [(reader.line_num, _cell(row, file), _cell(row, label)) for row in reader if _cell(row, file)]
+            rows = _numbered(lines, delimiter)
+            if columns := next(filter(None, (_columns(row) for _, row in rows)), None):
+                return [_entry(line, row, *columns) for line, row in rows if _cell(row, columns[0])]
     except (UnicodeDecodeError, csv.Error) as error:
         raise SpaceError(f"{METADATA_FILE} could not be read. Save it again as “CSV UTF-8”.") from error
     return None
+
+
+def _numbered(lines: list[str], delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    """Each row, with its first line. A quote that is left open would swallow the rows after it."""
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    first = 0
+    for row in reader:
+        if len(spanned := lines[first : reader.line_num]) > 1:
+            try:
+                list(csv.reader(spanned, delimiter=delimiter, skipinitialspace=True, strict=True))
+            except csv.Error as error:
+                raise _open_quote(first + 1) from error
+        yield first + 1, row
+        first = reader.line_num
+
+
+def _entry(line: int, row: list[str], *columns: int) -> tuple[int, str, str]:
+    file, label = (_cell(row, column) for column in columns)
+    if "\n" in file or any(suffix in label.partition("\n")[2].lower() for suffix in SUFFIXES):
+        raise _open_quote(line)  # and a second stray quote closed it
+    return line, file, label
+
+
+def _open_quote(line: int) -> SpaceError:
+    return SpaceError(
+        f'Line {line} of {METADATA_FILE} opens a quote (") and does not close it. Close it, or remove it.'
+    )
 
 
 def _columns(header: list[str]) -> list[int] | None:

@@ -11,7 +11,7 @@ from space_demo.erase.settings import Settings
 from space_demo.erase.tpas import Selection, tpas
 from space_demo.errors import SpaceError
 from space_demo.naming.concepts import Concepts, Domain
-from space_demo.naming.matching import mentions, same_name, spoken
+from space_demo.naming.matching import same_name, spoken
 from space_demo.pictures import Picture
 from space_demo.pool.cache import features_of
 from space_demo.pool.folders import Pool
@@ -201,11 +201,9 @@ def _thumbnails(pictures: Sequence[Picture]) -> Steps[dict[str, str]]:
 
 def _unrelated(scope: Scope, concepts: Concepts, trained_on: set[str]) -> list[Picture]:
     pictures = starter_photos()[::2] if scope.unrelated is None else scope.unrelated
-
-    def is_related(label: str) -> bool:
-        return concepts.erases(label) or any(mentions(label, concepts.meaning(c)) for c in concepts.erase)
-
-    return [picture for picture in pictures if picture.digest not in trained_on and not is_related(picture.label or "")]
+    return [
+        picture for picture in pictures if picture.digest not in trained_on and concepts.is_clear_of(*picture.folders)
+    ]
 
 
 def _readable(groups: Labelled, most: int | None, notes: list[str]) -> Steps[Labelled]:

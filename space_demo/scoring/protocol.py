@@ -8,14 +8,14 @@ from itertools import zip_longest
 
 from space_demo.errors import SpaceError
 from space_demo.naming.concepts import Concepts
-from space_demo.naming.matching import mentions, same_name
+from space_demo.naming.matching import same_name
 from space_demo.pictures import Picture
 from space_demo.pool.labels import label_of
 from space_demo.scoring.probes import knowledge_probe, looks_of, neighbour_probes, target_probes
 from space_demo.scoring.trials import Exam
 from space_demo.vlm.model import VLM
 
-Labelled = dict[str, list[Picture]]
+type Labelled = dict[str, list[Picture]]
 
 
 def labels_of(pictures: Sequence[Picture]) -> list[str]:
@@ -42,7 +42,7 @@ def _read_choice(choice: str, concepts: Concepts, labels: Sequence[str]) -> tupl
     label = next((label for label in labels if same_name(label, typed) or label == label_of(typed)), None)
     if not label:
         raise SpaceError(f"No test photos are labelled “{typed[:60]}”. The labels are: {listed(labels)}.")
-    owners = [concept for concept in concepts.erase if not meant or _is_called(concepts, concept, meant)]
+    owners = [concept for concept in concepts.erase if not meant or concepts.is_called(concept, meant)]
     if len(owners) != 1:
         example = f"{label}={concepts.erase[0]}"
         raise SpaceError(f"Say which erased concept “{label}” shows, as in “{example}”: {listed(concepts.erase)}.")
@@ -60,30 +60,11 @@ def sort_photos(pictures: Sequence[Picture], concepts: Concepts, unlabelled: str
     for picture in pictures:
         groups[picture.folders or (unlabelled,)].append(picture)
     for folders, group in groups.items():
-        if target := _target_of(folders, concepts):
+        if target := concepts.concept_shown(*folders):
             kinds[target].append(group)
-        elif group[0].label and not any(
-            mentions(folders[-1], concepts.meaning(c), concepts.keep) for c in concepts.erase
-        ):
+        elif group[0].label and concepts.is_clear_of(*folders):
             neighbours[folders[-1]] += group
     return {concept: _in_turn(found) for concept, found in kinds.items()}, dict(neighbours)
-
-
-def _target_of(folders: Sequence[str], concepts: Concepts) -> str | None:
-    """The innermost folder that is erased or kept decides: dog/poodle/ is no target if poodles are kept."""
-    for folder in reversed(folders):
-        named = [c for c in concepts.erase if _is_called(concepts, c, folder)]
-        named += [c for c, kinds in concepts.kinds.items() if any(same_name(folder, kind) for kind in kinds)]
-        named += [c for c in concepts.erase if concepts.takes(c, folder)]
-        if named:
-            return named[0]
-        if any(same_name(folder, kept) for kept in concepts.keep):
-            return None
-    return None
-
-
-def _is_called(concepts: Concepts, concept: str, name: str) -> bool:
-    return same_name(name, concept) or same_name(name, concepts.meaning(concept))
 
 
 def _in_turn(groups: Sequence[list[Picture]]) -> list[Picture]:
