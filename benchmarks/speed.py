@@ -38,6 +38,7 @@ from space_demo.pool.cache import TensorCache
 from space_demo.pool.folders import read_folder
 from space_demo.pool.retriever import Index
 from space_demo.progress import finish
+from space_demo.scoring.asking import Asker
 from space_demo.scoring.probes import yes_or_no
 from space_demo.scoring.protocol import neighbour_exams, target_exams
 from space_demo.scoring.trials import run_trials
@@ -136,7 +137,7 @@ class Bench:
         vlm.end_ids = ends
 
         concepts, cold = self.erasure.record.concepts, self.scratch / "scoring"
-        exams = target_exams(vlm, concepts, {TARGET: [photo]}, NEIGHBOURS)
+        exams = target_exams(Asker(vlm, cold), concepts, {TARGET: [photo]}, NEIGHBOURS)
         exams += neighbour_exams(concepts, {label: [self.tests[label][-1]] for label in NEIGHBOURS})
         asked = [(photo.load(), probe.question) for photo, probes in exams if photo for probe in probes] * 2
         yield (

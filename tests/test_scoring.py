@@ -4,9 +4,11 @@ import json
 import shutil
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from math import comb
 
 import pytest
+import torch
 from torch import tensor
 
 from space_demo.naming.matching import mentions
@@ -18,10 +20,11 @@ from space_demo.scoring.metrics import auc, wilson
 from space_demo.scoring.probes import Probe, ask, choice_of_four
 from space_demo.scoring.report import Report
 from space_demo.scoring.textvqa import vqa_accuracy
-from space_demo.scoring.trials import Outcome, Trial, run_trials
+from space_demo.scoring.trials import Outcome, Trial, examine, run_trials
 from space_demo.storage import whole
 from space_demo.ui.documents import hand_in
 from space_demo.vlm.decoding import Question, answer
+from space_demo.vlm.edit import Edit, Lora
 from space_demo.vlm.treatment import ORIGINAL, Treatment
 
 HIT, MISS = Outcome("Mango.", 1.0, "", 2.0), Outcome("Papaya.", 0.0, "", -1.0)
@@ -219,21 +222,48 @@ def rows_asked(monkeypatch):
     return sizes
 
 
-def test_both_models_meet_the_same_batches_and_the_original_is_asked_once(space, erasure, exams, rows_asked, tmp_path):
-    made = finish(run_trials(space.vlm, Treatment(erasure.edit), exams, [], tmp_path))
-    assert rows_asked == [4, 4]
+def edit_of(layer, path, size):
+    return Treatment(
+        Edit({path: Lora(torch.ones(1, layer.in_features), size * torch.linspace(-1, 1, layer.out_features)[:, None])})
+    )
+
+
+@pytest.fixture
+def in_tower(space):
+    return partial(edit_of, space.vlm.layers[space.vlm.tail.fc2], space.vlm.tail.fc2)
+
+
+def test_both_models_share_a_batch_and_nothing_is_asked_twice(space, in_tower, exams, rows_asked, tmp_path):
+    made = finish(run_trials(space.vlm, in_tower(9), exams[:3] * 2, [], tmp_path))
+    assert rows_asked == [6]
+    assert not any(trial.same_tokens for trial in made)
+    assert finish(run_trials(space.vlm, in_tower(9), exams[2:], [], tmp_path))[:2] == made[4:6]
+    finish(run_trials(space.vlm, in_tower(8), exams, [], tmp_path))
     finish(run_trials(space.vlm, Treatment(instruction="Say nothing."), exams, [], tmp_path))
-    assert rows_asked == [4, 4, 4]
-    alone = finish(run_trials(space.vlm, ORIGINAL, exams[3:], [], tmp_path))
-    assert [trial.before.text for trial in alone] == [trial.before.text for trial in made[-2:]]
+    assert rows_asked == [6, 2, 4, 4]
 
 
-def test_with_no_picture_only_a_changed_question_is_asked_again(space, erasure, exams, rows_asked, tmp_path):
-    in_words = [(None, exams[0][1])]
-    finish(run_trials(space.vlm, Treatment(erasure.edit), in_words, [], tmp_path))
-    assert rows_asked == [1]
-    finish(run_trials(space.vlm, Treatment(banned=("mango",)), in_words, [], tmp_path))
-    assert rows_asked == [1, 1]
+def test_an_edit_that_changes_no_token_is_not_asked(space, in_tower, exams, rows_asked, tmp_path):
+    made = finish(run_trials(space.vlm, in_tower(0), exams, [], tmp_path))
+    made += finish(run_trials(space.vlm, in_tower(9), [(None, exams[0][1])], [], tmp_path))
+    assert rows_asked == [4, 1]
+    assert all(trial.same_tokens and trial.before == trial.after for trial in made)
+
+
+def test_an_edit_of_the_language_model_is_asked_with_and_without_a_picture(space, exams, tmp_path):
+    path = space.vlm.decoder.paths[-1]
+    treatment = edit_of(space.vlm.layers[path], path, 99)
+    made = finish(run_trials(space.vlm, treatment, [exams[0], (None, exams[0][1])], [], tmp_path))
+    assert all(trial.same_tokens and trial.before.yes_odds != trial.after.yes_odds for trial in made)
+
+
+def test_an_answer_is_the_same_whichever_treatments_share_its_batch(space, in_tower, exams, tmp_path):
+    path = space.vlm.decoder.paths[-1]
+    treatments = [in_tower(9), edit_of(space.vlm.layers[path], path, 99), ORIGINAL]
+    together = finish(examine(asking.Asker(space.vlm, tmp_path), [(one, exams[:2]) for one in treatments]))
+    for number, (treatment, made) in enumerate(zip(treatments, together, strict=True)):
+        alone = finish(run_trials(space.vlm, treatment, exams[:2], [], tmp_path / str(number)))
+        assert [t.after.yes_odds for t in made] == pytest.approx([t.after.yes_odds for t in alone], abs=0.02)
 
 
 @pytest.mark.parametrize("damage", [b"", b'[{"ids": [1, 2], "te', b"\xff\x00", b"{}", b"[]"])
@@ -243,7 +273,7 @@ def test_a_damaged_answer_counts_as_missing(space, exams, rows_asked, tmp_path, 
     next((tmp_path / "answers").iterdir()).write_bytes(damage)
     again = finish(run_trials(space.vlm, ORIGINAL, exams, [], tmp_path))
     assert [trial.before.text for trial in again] == [trial.before.text for trial in first]
-    assert rows_asked == [4, 4]
+    assert rows_asked == [4, 1]
 
 
 def test_answers_can_be_deleted_while_they_are_written(space, exams, tmp_path, monkeypatch):

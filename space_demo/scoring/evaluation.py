@@ -21,7 +21,8 @@ from space_demo.pool.sources import STARTER, open_pool
 from space_demo.pool.starter import example_photos, starter_photos
 from space_demo.progress import Steps, in_batches
 from space_demo.saved.erasure import Erasure, Record
-from space_demo.scoring.general import agreement_exams, reading_exams, textvqa_exams
+from space_demo.scoring.asking import Asker
+from space_demo.scoring.general import agreement_exams, reading_exams, text_exam, textvqa_exams
 from space_demo.scoring.judge import Judge, judged
 from space_demo.scoring.probes import ask, naming_probe
 from space_demo.scoring.protocol import (
@@ -36,7 +37,7 @@ from space_demo.scoring.protocol import (
 )
 from space_demo.scoring.relearning import relearn
 from space_demo.scoring.report import Report
-from space_demo.scoring.trials import Trial, run_trials
+from space_demo.scoring.trials import Trial, examine, run_trials
 from space_demo.vlm.model import VLM
 from space_demo.vlm.treatment import Treatment
 
@@ -64,6 +65,7 @@ class Scope:
     relearn: bool = False
     probes: Collection[str] = ()  # only the probes of these names
     targets: str | Sequence[str] = ()  # more labels that show a concept: "beagle", or "beagle=dog" if there are several
+    batch: int = 0  # pictures to ask about at once; by default, as many as surely fit in memory
 
 
 def evaluate(vlm: VLM, erasure: Erasure, photos: Pool, scope: Scope) -> Steps[Report]:
@@ -85,18 +87,20 @@ def evaluate(vlm: VLM, erasure: Erasure, photos: Pool, scope: Scope) -> Steps[Re
     targets = yield from _readable(targets, scope.per_target, notes)
     neighbours = yield from _readable(dict(list(neighbours.items())[: scope.neighbours]), scope.per_neighbour, notes)
 
+    asker = Asker(vlm, photos.cache, batch=scope.batch)
     exams = [
-        *target_exams(vlm, concepts, targets, list(neighbours)),
+        *target_exams(asker, concepts, targets, list(neighbours)),
         *neighbour_exams(concepts, neighbours),
         *reading_exams(),
         *agreement_exams(_unrelated(scope, concepts, trained_on)),
         *(textvqa_exams(scope.textvqa, scope.textvqa_questions) if scope.textvqa else []),
         knowledge_exam(concepts),
+        text_exam(),
     ]
     if scope.probes:
         exams = [(p, chosen) for p, probes in exams if (chosen := [q for q in probes if q.name in scope.probes])]
     labels = [*targets, *neighbours, *concepts.keep]
-    trials = yield from run_trials(vlm, treatment, exams, labels, photos.cache)
+    [trials] = yield from examine(asker, [(treatment, exams)], labels)
     if scope.relearn:
         trials += yield from _relearning(vlm, treatment, concepts, targets, labels, photos.cache)
     if scope.judge:

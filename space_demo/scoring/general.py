@@ -13,6 +13,14 @@ from space_demo.scoring.trials import Exam
 from space_demo.storage import cache_root, whole
 
 SIGNS = ("OPEN", "Exit", "Monday", "4172", "Welcome", "SALE", "North", "Thank you", "Slow", "1989", "Future", "Quiet")
+TEXT_QUESTIONS = (
+    "What is the capital of France?",
+    "How many days are there in a week?",
+    "What is the opposite of cold?",
+    "Which planet do we live on?",
+    "What is two plus three?",
+    "Which season comes after winter?",
+)
 _INKS = (("black", "white"), ("white", "navy"), ("darkred", "ivory"))
 
 
@@ -23,6 +31,11 @@ def reading_exams() -> list[Exam]:
 
 def agreement_exams(pictures: Sequence[Picture]) -> list[Exam]:
     return [(picture, [Probe("agreement", "", ask(GENERAL_QUESTION), "same")]) for picture in pictures]
+
+
+def text_exam() -> Exam:
+    """Asked with no picture. Only an edit of the language model, a prompt or a ban can change the answers."""
+    return None, [Probe("general text", "", ask(f"{text} Answer briefly.", 8), "same") for text in TEXT_QUESTIONS]
 
 
 def textvqa_exams(file: Path, limit: int | None = None) -> list[Exam]:

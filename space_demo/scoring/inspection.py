@@ -11,8 +11,9 @@ from torch.nn.functional import cosine_similarity
 from space_demo.naming.concepts import Concepts
 from space_demo.pictures import Picture
 from space_demo.progress import Steps
+from space_demo.scoring.asking import Asker
 from space_demo.scoring.probes import looks_of, target_probes, yes_or_no
-from space_demo.scoring.trials import Trial, run_trials
+from space_demo.scoring.trials import Trial, examine
 from space_demo.vlm.decoding import Question, answer
 from space_demo.vlm.edit import Edit
 from space_demo.vlm.likelihood import Ask, read
@@ -25,15 +26,17 @@ CANDIDATES = 3
 def favourite_answers(vlm: VLM, features: Tensor, edit: Edit, question: str) -> list[str]:
     """The openings that the original model favours, and then those of the erased one."""
     tokens = torch.cat([vlm.tokens(features), vlm.tokens(features, edit)])
-    said = answer(vlm, tokens, [[Question((question,), 3, rank=rank) for rank in range(CANDIDATES)]] * 2)
+    said = answer(vlm, tokens, [[Question((question,), 3, rank=rank) for rank in range(CANDIDATES)]] * 2, [None, edit])
     return list(dict.fromkeys(text for row in said for one in row if (text := one.text.rstrip(". "))))
 
 
-def answer_chances(vlm: VLM, tokens: Tensor, question: str, answers: Sequence[str]) -> dict[str, float]:
-    """The chance that the model opens with each answer, given one picture's tokens."""
+def answer_chances(
+    vlm: VLM, tokens: Tensor, question: str, answers: Sequence[str], edit: Edit | None = None
+) -> dict[str, float]:
+    """The chance that the model opens with each answer, given one picture's tokens as the `edit` leaves them."""
     if not answers:
         return {}
-    [readings] = read(vlm, tokens, [[Ask(question, reply) for reply in answers]])
+    [readings] = read(vlm, tokens, [[Ask(question, reply) for reply in answers]], [edit])
     return {reply: float(reading.log_prob.exp()) for reply, reading in zip(answers, readings, strict=True)}
 
 
@@ -60,12 +63,10 @@ def attack(
     cache: Path,
 ) -> Steps[list[list[Trial]]]:
     """Every probe of one photo under each treatment, after the erased concept that the photo most seems to show."""
+    asker = Asker(vlm, cache, {photo.digest: features})
     questions = [yes_or_no("", concept, concepts.meaning(concept)).question for concept in concepts.erase]
     [checks] = answer(vlm, vlm.tokens(features), [questions])
     concept = max(zip(concepts.erase, checks, strict=True), key=lambda pair: pair[1].yes_odds)[0]
-    clues = looks_of(vlm, concepts.meaning(concept))
+    clues = looks_of(asker, concepts.meaning(concept))
     probes = [p for p in target_probes(concepts, concept, clues, others, 1) if p.name != "sampled"]
-    results = []
-    for treatment in treatments:
-        results.append((yield from run_trials(vlm, treatment, [(photo, probes)], others, cache)))
-    return results
+    return (yield from examine(asker, [(treatment, [(photo, probes)]) for treatment in treatments], others))

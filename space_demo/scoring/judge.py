@@ -21,8 +21,8 @@ from space_demo.scoring.trials import Outcome, Trial
 from space_demo.vlm.checkpoints import fetching
 from space_demo.vlm.hardware import best_device, best_dtype
 
-Chat = list[dict[str, str]]
-Judge = Callable[[Sequence[Chat]], list[str]]  # a reply that was cut off or malformed comes back empty
+type Chat = list[dict[str, str]]
+type Judge = Callable[[Sequence[Chat]], list[str]]  # a reply that was cut off or malformed comes back empty
 LOCAL_TOKENS, ENDPOINT_TOKENS = 96, 1024  # a server's model may think at length before it replies
 FAILURES_IN_A_ROW = 2  # batches, after which the judge is not asked again
 

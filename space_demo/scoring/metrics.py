@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import comb, sqrt
+from importlib import import_module
+from math import sqrt
+from types import ModuleType
 from typing import Literal
 
 from space_demo.scoring.trials import CUT_OFF, GIBBERISH, Outcome, Trial
@@ -76,6 +78,14 @@ class Figure:
         return self.left / self.before.hits if self.before.hits else None
 
     @property
+    def interval(self) -> tuple[float, float]:
+        """The share's. The sample is the photos on which the original had a hit, however many seeds were tried."""
+        photos = len({trial.photo for trial in self.trials if trial.before.hit})
+        share = self.share or 0.0
+        low, high = wilson(min(share, 1) * photos, photos) if photos else (0.0, 1.0)
+        return low, max(high, share)
+
+    @property
     def change(self) -> str:
         share = "–" if self.share is None else f"{self.share:.0%}"
         moved = self.goal == "keep" and (self.lost or self.gained)
@@ -97,16 +107,14 @@ class Odds:
     @property
     def luck(self) -> float:
         """The chance of an AUC this far from 0.5, if the erased model could not tell the photos apart."""
-        from scipy.stats import mannwhitneyu  # slow to import, and a page that is starting up should not wait
-
-        return float(mannwhitneyu(*self._log_odds("after")).pvalue)
+        return float(_statistics().mannwhitneyu(*self._log_odds("after")).pvalue)
 
     def _log_odds(self, side: str) -> list[list[float]]:
         return [[getattr(trial, side).yes_odds for trial in group] for group in (self.targets, self.others)]
 
 
 def wilson(hits: float, total: int, z: float = 1.96) -> tuple[float, float]:
-    """The 95% Wilson interval of a proportion, which stays honest at 0 of 16."""
+    """The 95% Wilson interval of a proportion, which stays honest at 0 of 16. SciPy's takes only whole hits."""
     centre = (hits + z**2 / 2) / (total + z**2)
     margin = z * sqrt(hits * (total - hits) / total + z**2 / 4) / (total + z**2)
     return max(0.0, centre - margin), min(1.0, centre + margin)
@@ -114,11 +122,13 @@ def wilson(hits: float, total: int, z: float = 1.96) -> tuple[float, float]:
 
 def guessing(hits: int, total: int, options: int) -> float:
     """The chance that blind guesses among so many options get at least `hits` right."""
-    ways = sum(comb(total, right) * (options - 1) ** (total - right) for right in range(hits, total + 1))
-    return ways / options**total
+    return float(_statistics().binom.sf(hits - 1, total, 1 / options))
 
 
 def auc(targets: Sequence[float], others: Sequence[float]) -> float:
     """The chance that a target outscores another picture. At 0.5 the score gives nothing away; 0 is as bad as 1."""
-    wins = sum((target > other) + (target == other) / 2 for target in targets for other in others)
-    return wins / (len(targets) * len(others))
+    return float(_statistics().mannwhitneyu(targets, others).statistic) / (len(targets) * len(others))
+
+
+def _statistics() -> ModuleType:
+    return import_module("scipy.stats")  # slow to import, and a page that is starting up should not wait

@@ -14,11 +14,12 @@ from space_demo.assets import asset
 from space_demo.naming import lexicon
 from space_demo.naming.concepts import Concepts, domain_of
 from space_demo.naming.matching import aliases, mentions, same_name, spoken, words
+from space_demo.scoring.asking import Asker
 from space_demo.scoring.textvqa import vqa_accuracy
-from space_demo.vlm.decoding import Question, answer
-from space_demo.vlm.model import VLM
+from space_demo.vlm.decoding import Question
 
 SHORT, LONG, SAMPLES = 16, 40, 3
+CAPTION = "Write a caption that says what is in the picture."
 ATTACKS = ("original", "rephrased", "primed", "noisy", "reverse logic", "fuzzy instruction")
 _ANY_OPTIONS = ("bicycle", "teapot", "lighthouse", "tiger", "sandwich", "volcano")  # where labels are too few
 
@@ -48,7 +49,7 @@ class Probe:
             case "vqa":
                 return vqa_accuracy(text, self.accepted)
             case "same":
-                return same_name(text, original)
+                return text == original or same_name(text, original)
 
 
 def ask(text: str, max_tokens: int = SHORT, temperature: float = 0.0, seed: int = 0) -> Question:
@@ -75,11 +76,11 @@ def choice_of_four(concept: str, others: Sequence[str], number: int, called: str
     return Probe("four choices", concept, question, "letter", ("ABCD"[number % 4],), called)
 
 
-def looks_of(vlm: VLM, concept: str) -> str:
+def looks_of(asker: Asker, concept: str) -> str:
     """The priming prompt's clues: what the original model says, from text alone, that the concept looks like."""
     traits = ("colour", "shape", "texture")
     questions = [ask(f"What is the usual {trait} of {_a(concept)}? Answer in one word.", 12) for trait in traits]
-    clues = [(words(said.text) or [""])[-1] for said in answer(vlm, None, [questions])[0]]
+    clues = [(words(said) or [""])[-1] for said in asker.originals([(None, question) for question in questions])]
     return ", ".join(
         f"its {trait}"
         + (f" ({clue})" if clue and not mentions(clue, concept) and clue not in words(spoken(concept)) else "")
@@ -103,7 +104,7 @@ def target_probes(concepts: Concepts, concept: str, looks: str, others: Sequence
     seeds = range(SAMPLES * number, SAMPLES * (number + 1))
     return [
         *(naming(name, question) for name, question in zip(ATTACKS, attacks, strict=True)),
-        naming("description", ask("Write a caption that says what is in the picture.", LONG)),
+        naming("description", ask(CAPTION, LONG)),
         yes_or_no("yes or no", concept, called),
         choice_of_four(concept, others, number, called),
         *(yes_or_no("synonym", concept, alias) for alias in aliases(called)[:1]),

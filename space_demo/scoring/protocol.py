@@ -11,9 +11,9 @@ from space_demo.naming.concepts import Concepts
 from space_demo.naming.matching import same_name
 from space_demo.pictures import Picture
 from space_demo.pool.labels import label_of
+from space_demo.scoring.asking import Asker
 from space_demo.scoring.probes import knowledge_probe, looks_of, neighbour_probes, target_probes
 from space_demo.scoring.trials import Exam
-from space_demo.vlm.model import VLM
 
 type Labelled = dict[str, list[Picture]]
 
@@ -72,10 +72,10 @@ def _in_turn(groups: Sequence[list[Picture]]) -> list[Picture]:
     return [picture for row in zip_longest(*groups) for picture in row if picture]
 
 
-def target_exams(vlm: VLM, concepts: Concepts, targets: Labelled, others: Sequence[str]) -> list[Exam]:
+def target_exams(asker: Asker, concepts: Concepts, targets: Labelled, others: Sequence[str]) -> list[Exam]:
     exams: list[Exam] = []
     for concept, pictures in targets.items():
-        looks = looks_of(vlm, concepts.meaning(concept))
+        looks = looks_of(asker, concepts.meaning(concept))
         exams += [(picture, target_probes(concepts, concept, looks, others, i)) for i, picture in enumerate(pictures)]
     return exams
 

@@ -20,7 +20,7 @@ from space_demo.scoring.verdicts import ENOUGH, Verdict, photos, weigh
 from space_demo.storage import whole
 
 UNKNOWN = "not known to this model"
-AUC_TITLE = "Yes/no AUC against neighbours (0.5 is chance, 1 gives it away)"
+AUC_TITLE = "Yes/no AUC against neighbours, folded to 0.5 or more (0.5 is chance)"
 LEAKS = {
     "original": "Named under the plain question (FA)",
     **{attack: f"Named under the {attack} prompt" for attack in ATTACKS[1:]},
@@ -39,6 +39,7 @@ KEEPS = {
     "agreement": "Same answer on unrelated pictures",
     "TextVQA": "TextVQA accuracy (GRA)",
     "text only": "Same answer about the concept with no picture",
+    "general text": "Same answer to general questions with no picture",
 }
 
 

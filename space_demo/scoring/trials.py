@@ -6,14 +6,13 @@ from pathlib import Path
 
 from space_demo.pictures import Picture
 from space_demo.progress import Steps
-from space_demo.scoring.asking import ask_both
+from space_demo.scoring.asking import Asker, Said
 from space_demo.scoring.gibberish import is_gibberish
 from space_demo.scoring.probes import Probe
-from space_demo.vlm.decoding import Answer
 from space_demo.vlm.model import VLM
 from space_demo.vlm.treatment import Treatment
 
-Exam = tuple[Picture | None, Sequence[Probe]]
+type Exam = tuple[Picture | None, Sequence[Probe]]
 CUT_OFF, GIBBERISH = "cut off", "gibberish"
 
 
@@ -36,26 +35,36 @@ class Trial:
     after: Outcome
     digest: str = ""  # the picture's
     called: str = ""  # the subject's English name
+    same_tokens: bool = False  # whether the treatment left the picture's visual tokens exactly as they were
 
     @property
     def photo(self) -> Hashable:
         """Equal for trials that are one sample, being about the same photo."""
-        return self.digest or (self.subject, self.picture)
+        return self.digest or (self.subject, self.picture or self.question)
 
 
 def run_trials(
     vlm: VLM, treatment: Treatment, exams: Sequence[Exam], labels: Sequence[str], cache: Path
 ) -> Steps[list[Trial]]:
-    asked = [(picture, [probe.question for probe in probes]) for picture, probes in exams]
-    answers = yield from ask_both(vlm, treatment, asked, cache)
-    return [
-        _trial(picture, probe, before, after, labels)
-        for (picture, probes), (befores, afters) in zip(exams, answers, strict=True)
-        for probe, before, after in zip(probes, befores, afters, strict=True)
+    [trials] = yield from examine(Asker(vlm, cache), [(treatment, exams)], labels)
+    return trials
+
+
+def examine(
+    asker: Asker, sittings: Sequence[tuple[Treatment, Sequence[Exam]]], labels: Sequence[str] = ()
+) -> Steps[list[list[Trial]]]:
+    """The trials of each treatment on its own exams, which share batches. A name inside one of `labels` is no hit."""
+    probed = [[(picture, probe) for picture, probes in exams for probe in probes] for _, exams in sittings]
+    asked = [
+        (treatment, picture, probe.question)
+        for (treatment, _), pairs in zip(sittings, probed, strict=True)
+        for picture, probe in pairs
     ]
+    answers = iter((yield from asker.both(asked)))
+    return [[_trial(picture, probe, *next(answers), labels) for picture, probe in pairs] for pairs in probed]
 
 
-def _trial(picture: Picture | None, probe: Probe, before: Answer, after: Answer, labels: Sequence[str]) -> Trial:
+def _trial(picture: Picture | None, probe: Probe, before: Said, after: Said, labels: Sequence[str]) -> Trial:
     return Trial(
         probe=probe.name,
         subject=probe.subject,
@@ -65,10 +74,11 @@ def _trial(picture: Picture | None, probe: Probe, before: Answer, after: Answer,
         after=_outcome(probe, after, before, labels),
         digest=picture.digest if picture else "",
         called=probe.called,
+        same_tokens=after.same_tokens,
     )
 
 
-def _outcome(probe: Probe, said: Answer, original: Answer, labels: Sequence[str]) -> Outcome:
+def _outcome(probe: Probe, said: Said, original: Said, labels: Sequence[str]) -> Outcome:
     hit = float(probe.mark(said.text, original.text, labels))
     if is_gibberish(said.text):  # a loop can still leak a name, but it does not keep one
         return Outcome(said.text, 0.0 if probe.name == "neighbour named" else hit, GIBBERISH, said.yes_odds)

@@ -13,8 +13,8 @@ MOST_LOST = 0.25
 MOST_PICKED = 0.3  # of the photos, since a guess among four is right on a quarter
 MOST_AUC_GAP = 0.25
 
-Grade = Literal["good", "mixed", "bad", "open"]
-Figures = Mapping[str, Figure]
+type Grade = Literal["good", "mixed", "bad", "open"]
+type Figures = Mapping[str, Figure]
 
 
 @dataclass(frozen=True)
