@@ -51,7 +51,7 @@ class Hub:
         if action == "resolve":
             if file not in files:
                 return 404, {}, headers | {"X-Error-Code": "EntryNotFound"}
-            return 200, files[file], headers | {"ETag": f'"{_oid(files[file])}"'}
+            return 200, files[file], headers | {"ETag": f'"{_etag(file, files[file])}"'}
         if action == "tree":
             return 200, [{"type": "file", "path": f, "size": len(b), "oid": _oid(b)} for f, b in files.items()], headers
         if action == "preupload":
@@ -60,7 +60,10 @@ class Hub:
             ]
             return 200, {"files": modes}, {}
         if action == "commit":
-            sent = [line["value"] for line in map(json.loads, body.splitlines()) if line["key"] == "file"]
+            lines = [json.loads(line) for line in body.splitlines()]
+            for deleted in (line["value"]["path"] for line in lines if line["key"] == "deletedFile"):
+                del files[deleted]
+            sent = [line["value"] for line in lines if line["key"] == "file"]
             files |= {file["path"]: base64.b64decode(file["content"]) for file in sent}
             return (
                 200,
@@ -76,6 +79,11 @@ class Hub:
         self.repos.setdefault(name, {".gitattributes": b"*.safetensors filter=lfs"})
         self.private.setdefault(name, wish.get("private") or wish.get("visibility") == "private")
         return status, {"url": f"{self.url}/{name}"}, {}
+
+
+def _etag(name, content):
+    """The Hub stores weights apart from git, under their SHA-256."""
+    return hashlib.sha256(content).hexdigest() if name.endswith(".safetensors") else _oid(content)
 
 
 def _oid(content):

@@ -5,13 +5,15 @@ import os
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
-from space_demo import Erasure
-from space_demo.cli import main
+from space_demo import Erasure, Settings
+from space_demo.cli import main, parser
+from space_demo.cli.common import concepts_of
 
 ROOT = Path(__file__).parent.parent
 
@@ -134,13 +136,47 @@ def test_push_neither_publishes_nor_overwrites_unasked(saved, hub):
     assert "run.json" in hub.repos["me/open"]
 
 
-def test_trim_deletes_what_may_hold_names(tmp_path, monkeypatch, capsys):
-    monkeypatch.setenv("SPACE_CACHE", str(tmp_path))
-    (tmp_path / "answers").mkdir()
-    (tmp_path / "answers/one").write_bytes(bytes(200_000))
-    os.utime(tmp_path / "answers/one", (0, 0))
-    run("trim")
-    assert capsys.readouterr().out == "Freed 0.2 MB.\n"
+def test_push_replaces_another_erasure_only_when_asked(saved, erasure, space, pool, hub, tmp_path):
+    run("push", saved, "me/run")
+    (saved / "README.md").write_text("A better card", "utf-8")
+    run("push", saved, "me/run")
+    assert hub.repos["me/run"]["README.md"] == b"A better card"
+    pushed = dict(hub.repos["me/run"])
+    replace(erasure, edit=erasure.edit.scaled(2)).save(tmp_path / "other weights")
+    space.erase("pear", pool, settings=Settings("ban")).save(tmp_path / "no weights")
+    for other in ("other weights", "no weights"):
+        with pytest.raises(SystemExit, match=r"holds another erasure\. Add --replace"):
+            run("push", tmp_path / other, "me/run")
+    assert hub.repos["me/run"] == pushed
+    run("push", tmp_path / "no weights", "me/run", "--replace")
+    assert set(hub.repos["me/run"]) == {".gitattributes", "README.md", "run.json"}
+
+
+@pytest.mark.parametrize(
+    ("words", "erased", "kept"),
+    [
+        ("mango avocado", ("mango", "avocado"), ()),
+        ("passion fruit", ("passion fruit",), ()),
+        ("dogs except poodles", ("dog",), ("poodle",)),
+        ("dogs other than poodles", ("dog",), ("poodle",)),
+        ("all fruit apart from bananas", ("fruit",), ("banana",)),
+    ],
+)
+def test_unquoted_words_are_read_as_they_were_meant(words, erased, kept):
+    concepts = concepts_of(parser().parse_args(["erase", *words.split(), "--out", "run"]))
+    assert (concepts.erase, concepts.keep) == (erased, kept)
+
+
+def test_out_can_be_the_empty_working_folder(saved, pool, tmp_path, monkeypatch):
+    for words, file in [
+        (["erase", "mango", "--method", "ban", "--pool", pool], "run.json"),
+        (["export", saved], "config.json"),
+    ]:
+        (tmp_path / words[0]).mkdir()
+        monkeypatch.chdir(tmp_path / words[0])
+        run(*words, "--out", ".")
+        assert file in os.listdir()
+        assert not [name for name in os.listdir() if name.startswith(".")]
 
 
 def test_a_substitute_is_recorded_and_each_warning_is_printed_once(space, pool, tmp_path, capsys, caplog, monkeypatch):

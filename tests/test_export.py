@@ -1,5 +1,6 @@
 """Whatever an erasure is handed over as, it stays the same edit."""
 
+import json
 import shutil
 from dataclasses import replace
 
@@ -13,8 +14,9 @@ from PIL import Image
 from skimage import data
 from transformers import AutoModelForImageTextToText, AutoProcessor, pipeline
 
-from space_demo import Scope, Settings, Space, SpaceError, export_gguf, export_merged, model_card, push_erasure
+from space_demo import Erasure, Scope, Settings, Space, SpaceError, export_gguf, export_merged, model_card, push_erasure
 from space_demo.naming.concepts import GENERAL_QUESTION
+from space_demo.saved.card import add_scores
 from space_demo.vlm.edit import Edit, Lora
 
 
@@ -128,3 +130,88 @@ def test_gguf_holds_the_edit_unrounded_in_the_mmproj(kind, loud, tmp_path):
     assert language.fields["llama.embedding_length"].contents() == 64
     assert gguf.GGUFReader(mmproj).fields[gguf.Keys.ClipVision.EMBEDDING_LENGTH].contents() == 32
     assert f"--mmproj {mmproj.name}" in (tmp_path / "out/README.md").read_text("utf-8")
+
+
+def with_language(space, erasure, size, tower=True):
+    """The erasure with a LoRA of rank 3 on the last down_proj, whose update is `size` times that layer's norm."""
+    path, layer = [(path, layer) for path, layer in space.vlm.layers.items() if path.endswith("down_proj")][-1]
+    torch.manual_seed(0)
+    lora = Lora(torch.randn(3, layer.in_features), torch.randn(layer.out_features, 3))
+    lora = lora.scaled(float(size * layer.weight.norm() / lora.update.norm()))
+    return path, replace(erasure, edit=Edit((erasure.edit.layers if tower else {}) | {path: lora}))
+
+
+@pytest.mark.filterwarnings("ignore:.*lora_bias")
+def test_layers_of_different_ranks_open_again_and_work_in_stock_peft(loud, tmp_path):
+    _, erasure = with_language(*loud, size=1)
+    assert len({len(lora.key) for lora in erasure.edit.layers.values()}) > 1
+    erasure.save(tmp_path / "run")
+    assert "task_type" not in json.loads((tmp_path / "run/adapter_config.json").read_bytes())
+    opened = Erasure.load(tmp_path / "run")
+    export_merged(opened, tmp_path / "merged")
+    original, adapted = load(erasure.record.model), load(erasure.record.model)
+    adapted.load_adapter(str(tmp_path / "run"))
+    wrapped = PeftModel.from_pretrained(load(erasure.record.model), tmp_path / "run").get_base_model()
+    for path, lora in erasure.edit.layers.items():
+        inputs = torch.randn(5, lora.key.shape[1])
+        torch.testing.assert_close(opened.edit.layers[path](inputs), lora(inputs))
+        for model in (wrapped, adapted, load(tmp_path / "merged")):
+            change = model.get_submodule(path)(inputs) - original.get_submodule(path)(inputs)
+            assert (change - lora(inputs)).norm() < 0.02 * lora(inputs).norm()
+
+
+def test_a_faint_edit_survives_merging_into_sixteen_bits(space, erasure, models, tmp_path):
+    base = shutil.copytree(models["idefics3"], tmp_path / "base")
+    load(base).bfloat16().save_pretrained(base)
+    path, faint = with_language(space, erasure, size=0.0005, tower=False)
+    faint = replace(faint, record=replace(faint.record, model=str(base), revision=Space(base).vlm.revision))
+    export_merged(faint, tmp_path / "merged")
+    before, after = (load(folder).get_submodule(path).weight.detach() for folder in (base, tmp_path / "merged"))
+    update = faint.edit.layers[path].update
+
+    def share_kept(weight):
+        return float(((weight - before) * update).sum() / update.square().sum())
+
+    assert share_kept((before + update).bfloat16()) < 0.6  # by rounding to the nearest
+    assert share_kept(after) == pytest.approx(1, abs=0.15)
+
+
+@pytest.mark.parametrize(
+    ("tower", "holders"), [(False, "`model-q8_0.gguf` alone"), (True, "both `model-q8_0.gguf` and `mmproj-q8_0.gguf`")]
+)
+def test_gguf_holds_a_language_edit_unrounded_and_says_where_it_is(tower, holders, models, pool, tmp_path):
+    space = Space(models["idefics3"], retriever=models["retriever"], dtype="float32")
+    path, erasure = with_language(space, space.erase("mango", pool, settings=Settings("instant")), 0.001, tower)
+    export_gguf(erasure, tmp_path / "out", "q8_0")
+    stored = {tensor.name: tensor for tensor in gguf.GGUFReader(tmp_path / "out/model-q8_0.gguf").tensors}
+    block = f"blk.{path.split('.')[-3]}"
+    merged = space.vlm.layers[path].weight + erasure.edit.layers[path].update
+    np.testing.assert_array_equal(stored[f"{block}.ffn_down.weight"].data, merged)
+    assert stored[f"{block}.ffn_up.weight"].tensor_type.name == "Q8_0"
+    card = (tmp_path / "out/README.md").read_text("utf-8")
+    assert f"The erasure is in {holders}" in card
+    assert "answers with no picture may change" in card
+
+
+@pytest.fixture(scope="module")
+def report(space, erasure, photos):
+    return space.evaluate(erasure, photos, Scope(per_target=1, per_neighbour=1, probes=["original"]))
+
+
+@pytest.mark.parametrize("before", ["# ", "## Scores", "Not scored", "## Trying it", "## Limits", None])
+def test_new_scores_leave_what_the_owner_wrote_in_the_card(before, erasure, report, tmp_path):
+    card, note = model_card(erasure), "Pour le cours de Zoë.\n\n"
+    card = card.replace(f"\n{before}", f"\n{note}{before}", 1) if before else note
+    (tmp_path / "README.md").write_text(card, "utf-8-sig", newline="\r\n")  # as Notepad saves it
+    for photos in ("first photos", "second photos"):
+        add_scores(tmp_path, erasure, replace(report, photos=photos))
+    card = (tmp_path / "README.md").read_text("utf-8")
+    assert (card.count(note.strip()), card.count("second photos")) == (1, 1)
+    assert "first photos" not in card
+    assert "Not scored" not in card
+
+
+def test_an_untouched_card_is_as_if_written_with_its_scores(erasure, report, tmp_path):
+    (tmp_path / "README.md").write_text(model_card(erasure), "utf-8")
+    add_scores(tmp_path, erasure, report)
+    assert (tmp_path / "README.md").read_text("utf-8") == model_card(erasure, report)

@@ -6,6 +6,7 @@ import io
 import os
 import stat
 import struct
+import subprocess
 import sys
 import tarfile
 import zipfile
@@ -22,7 +23,7 @@ from space_demo.pictures import Picture
 from space_demo.pool.folders import read_folder
 from space_demo.pool.sources import check_pool_zip, open_pool
 from space_demo.progress import finish
-from space_demo.storage import whole
+from space_demo.storage import new_folder, whole
 from tests.helpers import blotches, distance, loopback, make_pool, make_zip, png, send
 
 CLEAN = blotches(0, 96).crop((0, 0, 96, 64))
@@ -46,6 +47,11 @@ def labels_in(source):
         ("cp866", ["груша", "лимон", "манго"]),
         ("cp437", ["piña"]),
         ("cp850", ["früchte", "äpfel"]),
+        ("cp932", ["犬", "猫"]),
+        ("cp932", ["表", "ソファ"]),  # each has a byte that is a backslash on its own
+        ("gbk", ["苹果", "香蕉"]),
+        ("cp950", ["貓", "狗"]),
+        ("cp949", ["고양이", "사과"]),
         ("utf-8", ["piña"]),
         ("utf-8", ["манго", "芒果", "🥭x"]),
     ],
@@ -55,6 +61,8 @@ def test_zips_that_do_not_say_how_names_are_written(encoding, labels, tmp_path, 
     names = [f"{label}/{number}.jpg" for label in [*labels, "zebra"] for number in (1, 2)]
     archive = make_zip(tmp_path / "a.zip", {name: png(seed) for seed, name in enumerate(names)})
     assert sorted(labels_in(archive)) == sorted([*labels, "zebra"] * 2)
+    notes = finish(open_pool(archive)).notes
+    assert any(f"“{labels[0]}/1.jpg”. If that is garbled" in note for note in notes) == (encoding != "utf-8")
 
 
 @pytest.mark.filterwarnings("ignore:Duplicate name")
@@ -113,8 +121,7 @@ def test_a_full_disk_is_not_called_a_damaged_zip(tmp_path, monkeypatch):
 def test_saved_tensors_get_the_mode_of_any_other_file(umask, mode, tmp_path):
     before = os.umask(umask)
     try:
-        with whole(tmp_path / "run") as draft:
-            draft.mkdir()
+        with new_folder(tmp_path / "run") as draft:
             save_file({"a": torch.ones(1)}, draft / "a.safetensors")
     finally:
         os.umask(before)
@@ -154,6 +161,44 @@ def test_deep_tiffs_look_like_the_eight_bit_picture(kind, white, tmp_path):
     grey = ImageOps.autocontrast(CLEAN.convert("L"))
     tifffile.imwrite(tmp_path / "a.tif", (np.asarray(grey, float) / 255 * white).astype(kind))
     assert distance(Picture.at(tmp_path / "a.tif").load(), grey.convert("RGB")) < 1
+
+
+@linux_only
+def test_a_huge_sixteen_bit_picture_takes_little_more_memory_than_its_own_pixels(tmp_path):
+    ramp = np.linspace(0, 2**16 - 1, 6000).astype(np.uint16)
+    Image.fromarray(np.repeat(ramp[:, None], 6000, axis=1)).save(tmp_path / "deep.png", compress_level=1)
+    script = """
+import resource, sys, psutil
+from space_demo.pictures import Picture
+resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + 6000 * 6000 * 4,) * 2)
+image = Picture.at(sys.argv[1]).load()
+print(*(image.getpixel((500, row))[0] for row in (0, 256, 1023)))
+"""
+    assert subprocess.check_output([sys.executable, "-c", script, tmp_path / "deep.png"]).split() == b"0 64 255".split()
+
+
+def test_strips_leave_no_seams(tmp_path):
+    noise = Image.fromarray(np.random.default_rng(0).integers(0, 255, (1501, 2003, 3), dtype=np.uint8))
+    noise.save(tmp_path / "noise.bmp")
+    assert distance(Picture.at(tmp_path / "noise.bmp").load(200), noise.resize((200, 150), reducing_gap=2)) == 0
+
+
+@pytest.mark.parametrize("exists", [False, True])
+def test_of_two_results_for_one_folder_neither_is_lost(exists, tmp_path):
+    if exists:
+        (tmp_path / "out").mkdir()
+    with pytest.raises(SpaceError, match=r"this result is in “.*out-2”"), new_folder(tmp_path / "out") as slower:
+        (slower / "slower").touch()
+        with new_folder(tmp_path / "out") as faster:
+            (faster / "faster").touch()
+    assert {path.relative_to(tmp_path).as_posix() for path in tmp_path.glob("*/*")} == {"out/faster", "out-2/slower"}
+
+
+def test_a_file_never_replaces_a_folder(tmp_path):
+    lay_out(tmp_path, ["report/mine.txt"])
+    with pytest.raises(OSError), whole(tmp_path / "report") as draft:
+        draft.touch()
+    assert (tmp_path / "report/mine.txt").exists()
 
 
 def test_rarer_suffixes_are_read(tmp_path):

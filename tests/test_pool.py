@@ -20,6 +20,7 @@ from space_demo.pool.packs import PACKS
 from space_demo.pool.sources import open_pool
 from space_demo.pool.starter import example_photos, starter_pool
 from space_demo.progress import finish
+from space_demo.storage import cache_root
 from tests.helpers import blotches, distance, loopback, make_pool, make_zip, png, send, zip_folder
 
 CLEAN = blotches(0, 96).crop((0, 0, 96, 64))
@@ -213,7 +214,7 @@ def test_packs_download_whole_or_not_at_all(tmp_path, monkeypatch):
         monkeypatch.setenv("SPACE_CACHE", str(tmp_path / "cache"))
         with pytest.raises(SpaceError, match="nothing was kept"):
             finish(open_pool("groceries"))
-        assert not list((tmp_path / "cache/pools").iterdir())
+        assert not list((cache_root() / "pools").iterdir())
         broken.clear()
         stages = []
         train, flat = finish(open_pool("groceries"), stages.append), finish(open_pool("everyday"))

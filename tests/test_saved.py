@@ -13,10 +13,11 @@ import torch
 from peft import PeftModel
 
 from benchmarks.stock import Stock
-from space_demo import Erasure, Space, SpaceError, load_erasure
+from space_demo import Erasure, Space, SpaceError, export_merged, load_erasure
 from space_demo.pictures import Picture
-from space_demo.saved.erasure import FORMAT
 from space_demo.saved.export import save_zip, without_paths
+from space_demo.saved.formats import FORMAT
+from space_demo.vlm.checkpoints import Checkpoint
 from space_demo.vlm.edit import Edit, Lora
 from tests.helpers import make_zip
 
@@ -111,3 +112,46 @@ def test_only_safetensors_and_known_formats_are_loaded(erasure, tmp_path):
         load_erasure(make_zip(tmp_path / "b.zip", {"run.json": future}))
     with pytest.raises(SpaceError, match="not an erasure"):
         load_erasure(make_zip(tmp_path / "c.zip", {"run.json": '{"format": 1}'}))
+
+
+def test_a_folder_stands_for_a_hub_model_only_if_it_holds_its_weights(erasure, models, hub, tmp_path):
+    hub.add("maker/tiny", Path(models["idefics3"]))
+    record = replace(erasure.record, model="maker/tiny", revision=hub.commit("maker/tiny"))
+    copy, namesake = (shutil.copytree(models["idefics3"], tmp_path / name / "tiny") for name in ("copy", "namesake"))
+    weights = bytearray((namesake / "model.safetensors").read_bytes())
+    weights[-2] ^= 1
+    (namesake / "model.safetensors").write_bytes(weights)
+    for known_by_name in (False, True):
+        published = replace(erasure, record=replace(record, known_by_name=known_by_name))
+        with pytest.raises(SpaceError, match="holds other weights"):
+            export_merged(published, tmp_path / "merged", base=str(namesake))
+    export_merged(published, tmp_path / "merged", base=str(copy))
+    hub.repos.clear()
+    published.check_fits(Space(copy).vlm)  # the Hub is asked once
+    with pytest.raises(SpaceError, match="could not confirm"):
+        published.check_fits(Space(namesake).vlm)
+
+
+@pytest.mark.parametrize("number", [1, 2])
+def test_format_one_knows_a_folder_by_its_path_even_after_being_saved_again(number, tmp_path):
+    old = shutil.copytree(SAVED / "format-1", tmp_path / "old")
+    saved = json.loads((old / "run.json").read_bytes()) | {"format": number, "model": str(tmp_path / "tiny")}
+    (old / "run.json").write_text(json.dumps(saved), "utf-8")
+    Erasure.load(old).save(tmp_path / "again")
+    record = Erasure.load(tmp_path / "again").record
+    assert record.is_for(Checkpoint(str(tmp_path / "tiny"), "today's revision"))
+    assert not record.is_for(Checkpoint(str(tmp_path / "other/tiny"), "today's revision"))
+
+
+def test_an_empty_recipe_no_longer_loosens_the_check(erasure):
+    record = replace(erasure.record, recipe={})
+    assert not record.is_for(Checkpoint(record.model, "other weights"))
+
+
+def test_an_erasure_with_empty_spectra_is_refused(tmp_path):
+    folder = shutil.copytree(SAVED / "format-2", tmp_path / "run")
+    saved = json.loads((folder / "run.json").read_bytes())
+    for emptied in ("retained", "cuts", "before", "after"):
+        (folder / "run.json").write_text(json.dumps(saved | {"spectra": saved["spectra"] | {emptied: []}}), "utf-8")
+        with pytest.raises(SpaceError, match="damaged"):
+            Erasure.load(folder)

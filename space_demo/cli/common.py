@@ -1,13 +1,17 @@
 """Options that several commands take, what they open, and the progress bar."""
 
-from argparse import ArgumentParser, Namespace, _SubParsersAction
+from argparse import ArgumentParser, BooleanOptionalAction, Namespace, _SubParsersAction
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from dataclasses import fields
+from typing import TYPE_CHECKING, Any
 
 from tqdm import tqdm
 
 from space_demo.config import Hosting
+from space_demo.erase.settings import Settings
+from space_demo.naming.concepts import DOMAINS, Concepts, parse_names
+from space_demo.naming.typed import rejoined
 from space_demo.progress import Progress
 
 if TYPE_CHECKING:
@@ -44,6 +48,40 @@ def erasure_argument(command: ArgumentParser) -> None:
 def judge_options(command: ArgumentParser) -> None:
     command.add_argument("--judge", help="a language model that judges the attack prompts' answers")
     command.add_argument("--judge-url", help="an OpenAI-compatible server for it, such as http://localhost:8000/v1")
+
+
+def concept_options(command: ArgumentParser) -> None:
+    command.add_argument("concepts", metavar="CONCEPT", nargs="*")
+    command.add_argument("--keep", metavar="CONCEPT", action="append", default=[])
+    command.add_argument(
+        "--instead", metavar="NAME", action="append", default=[], help="what to see instead: one for all, or one each"
+    )
+    command.add_argument("--question", default="", help="the question that should no longer bring the name out")
+    command.add_argument("--domain", choices=DOMAINS, help="take the paper's targets, concepts to keep and question")
+
+
+def settings_options(command: ArgumentParser) -> None:
+    """An option for each setting but the method."""
+    for setting in fields(Settings)[1:]:
+        kind: dict[str, Any] = {"action": BooleanOptionalAction} if setting.type is bool else {"type": setting.type}
+        about = f"{setting.metadata['about']} (default: {setting.default})"
+        command.add_argument(f"--{setting.name.replace('_', '-')}", default=setting.default, help=about, **kind)
+
+
+def concepts_of(args: Namespace) -> Concepts:
+    """A domain supplies the targets, unless some are named, and adds to what is kept."""
+    typed = rejoined(args.concepts)
+    if not (domain := DOMAINS.get(args.domain)):
+        return Concepts.parse(typed, args.keep, args.question, args.instead)
+    keep, question = [*domain.keep, *args.keep], args.question or domain.question
+    if not typed:
+        return Concepts.parse(domain.targets, keep, question)
+    return Concepts((), parse_names(keep, "kept_concepts"), question).adding(typed)
+
+
+def settings_of(args: Namespace) -> Settings:
+    names = [setting.name for setting in fields(Settings)]
+    return Settings(**{name: getattr(args, name) for name in names if name in args})
 
 
 def hosting_of(args: Namespace) -> Hosting:

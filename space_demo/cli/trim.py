@@ -11,6 +11,7 @@ def register(commands: Commands) -> None:
 
 def trim(args: Namespace) -> None:
     """Delete cached names and results, and bring the cache under its cap."""
-    from space_demo.hosting.upkeep import trim_cache
+    from space_demo.hosting.upkeep import expire_visitors, trim_cache
 
-    print(f"Freed {trim_cache(idle_minutes=0) / 1e6:,.1f} MB.")
+    freed = expire_visitors() + trim_cache(idle_minutes=0)
+    print(f"Freed {freed / 1e6:,.1f} MB.")

@@ -7,24 +7,26 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
+from typing import Self
 
-from charset_normalizer import from_bytes
 from pathvalidate import sanitize_filename
 
 from space_demo.errors import SpaceError
 from space_demo.limits import LIMITS
+from space_demo.pool.zip_names import read_names
 from space_demo.progress import Meter, Steps
 from space_demo.storage import shown_name
 
-Place = Callable[[Path], Path | None]  # where a member belongs, or None to pass over it
+type Place = Callable[[Path], Path | None]  # where a member belongs, or None to pass over it
 
-_UTF8_FLAG = 0x800
-_NAME_ENCODINGS = ["utf_8", "cp437", "cp866"]  # what macOS, and Western and Cyrillic Windows, write without saying
 _LONGEST_NAME = 240  # bytes, which leaves room to number a repeat
 
 
 class Archive:
-    """An open zip that is within the limits. `members` says where each wanted member belongs."""
+    """An open zip that is within the limits. `members` says where each wanted member belongs.
+
+    `note` is what its owner should know about how its names were read, if anything.
+    """
 
     def __init__(self, path: Path, place: Place) -> None:
         self._subject = f"“{shown_name(path)}”"
@@ -36,7 +38,7 @@ class Archive:
             self._zip.close()
             raise
 
-    def __enter__(self) -> "Archive":
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -57,7 +59,8 @@ class Archive:
         LIMITS.check("zip_files", len(files), self._subject)
         # zipfile stops reading a member at its declared size, so the declared sizes can be trusted.
         LIMITS.check("unpacked_megabytes", sum(member.file_size for member in files) / 1e6, self._subject)
-        places = {member: place(self._inside(name)) for member, name in zip(files, _names(files), strict=True)}
+        names, self.note = read_names(files)
+        places = {member: place(self._inside(name)) for member, name in zip(files, names, strict=True)}
         wanted = {member: target for member, target in places.items() if target}
         if any(member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for member in wanted):
             raise SpaceError(f"{self._subject} uses an unusual compression. Zip it again with the default one.")
@@ -90,15 +93,6 @@ def unpack(path: Path, folder: Path, place: Place) -> Steps[None]:
             if done % 200 == 0:
                 yield meter.at(done)
             archive.copy(member, folder / target)
-
-
-def _names(members: Sequence[zipfile.ZipInfo]) -> list[str]:
-    """zipfile reads a name that is not marked as UTF-8 as cp437, which loses no byte."""
-    unmarked = {m: m.filename.encode("cp437", "replace") for m in members if not m.flag_bits & _UTF8_FLAG}
-    unmarked = {m: name for m, name in unmarked.items() if not name.isascii()}
-    guess = from_bytes(b"\n".join(unmarked.values()), cp_isolation=_NAME_ENCODINGS, threshold=1).best()
-    encoding = guess.encoding if guess else "cp437"
-    return [unmarked[m].decode(encoding, "replace") if m in unmarked else m.filename for m in members]
 
 
 def _writable(name: str) -> str:

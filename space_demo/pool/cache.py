@@ -7,7 +7,6 @@ from contextlib import suppress
 from pathlib import Path
 
 import torch
-from safetensors import SafetensorError
 from safetensors.torch import load, save
 from torch import Tensor
 
@@ -22,24 +21,31 @@ def fingerprint(*parts: object) -> str:
 
 
 class TensorCache:
-    """One kind of tensor from one model. A file that is damaged counts as missing, and reading one renews it."""
+    """One kind of tensor from one model. Reading a file renews it.
+
+    A file starts with the checksum of the rest, so that a damaged one counts as missing.
+    """
 
     def __init__(self, root: Path, kind: str, *maker: object) -> None:
         self.folder = root / kind / fingerprint(*maker)
 
     def get(self, key: str) -> dict[str, Tensor] | None:
         try:
-            tensors = load((self.folder / key).read_bytes())
-        except (FileNotFoundError, SafetensorError):
+            with open(self.folder / key, "rb") as file:
+                checksum, content = file.read(hashlib.sha256().digest_size), file.read()
+        except FileNotFoundError:
+            return None
+        if hashlib.sha256(content).digest() != checksum:
             return None
         with suppress(OSError):  # a cache that is read-only, or is being trimmed
             os.utime(self.folder / key)
-        return tensors
+        return load(content)
 
     def put(self, key: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
         tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+        content = save(tensors)
         with whole(self.folder / key) as draft:
-            draft.write_bytes(save(tensors))
+            draft.write_bytes(hashlib.sha256(content).digest() + content)
         return tensors
 
     def fill(
@@ -58,9 +64,9 @@ class TensorCache:
 
 def features_of(vlm: VLM, pictures: Sequence[Picture], cache: Path) -> Steps[Tensor]:
     """Each picture's features. The vision tower sees a picture once, ever."""
-    shelf = TensorCache(cache, "features", vlm.revision, vlm.dtype, vlm.tail.mlp)
+    stored = TensorCache(cache, "features", vlm.revision, vlm.dtype, vlm.tail.mlp)
     return (
-        yield from shelf.fill(
+        yield from stored.fill(
             "Looking at pictures",
             [picture.digest for picture in pictures],
             vlm.tower_batch,

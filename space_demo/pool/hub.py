@@ -12,19 +12,19 @@ from huggingface_hub.utils import httpx
 from space_demo.errors import SpaceError, explained
 from space_demo.limits import LIMITS
 from space_demo.pool.cache import fingerprint
+from space_demo.pool.cached_folders import caching, is_intact
 from space_demo.pool.folders import CREDITS_FILE
 from space_demo.pool.metadata import METADATA_FILE
 from space_demo.progress import Progress, Steps
-from space_demo.storage import cache_root, is_disk_full, whole
+from space_demo.storage import cache_root, is_disk_full
 
 
 def fetch_dataset(source: str) -> Steps[Path]:
     """`source` is OWNER/NAME or OWNER/NAME:SPLIT. Only as many pictures as a zip may hold are fetched."""
     folder = cache_root() / "pools" / f"dataset-{fingerprint(source)[:12]}"
-    if folder.is_dir():
+    if is_intact(folder):
         return folder
-    with whole(folder) as draft:
-        draft.mkdir()
+    with caching(folder) as draft:
         try:
             yield from _write_dataset(source, draft)
         except (OSError, ValueError, RuntimeError, httpx.HTTPError) as error:

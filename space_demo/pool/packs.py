@@ -11,9 +11,10 @@ from filelock import FileLock, Timeout
 from space_demo.assets import asset
 from space_demo.errors import SpaceError, explained
 from space_demo.pool.archives import unpack
+from space_demo.pool.cached_folders import caching, is_intact
 from space_demo.pool.folders import CREDITS_FILE
 from space_demo.progress import Meter, Progress, Steps
-from space_demo.storage import cache_root, whole
+from space_demo.storage import cache_root
 
 PACKS = asset("packs")
 
@@ -25,13 +26,13 @@ def pack_folder(name: str, split: str = "train") -> Path:
 def fetch_pack(name: str) -> Steps[None]:
     """Leave the pack's pool in its "train" folder, and its test photos, if it has any, in "test"."""
     folder = pack_folder(name).parent
-    if folder.is_dir():
+    if is_intact(folder):
         return
     lock = FileLock(cache_root() / "locks" / name, thread_local=False)  # a generator's steps may change threads
     while not _acquired(lock):
         yield Progress(f"Waiting for the download of “{name}” that is under way")
     try:
-        if not folder.is_dir():
+        if not is_intact(folder):
             yield from _install(name, folder)
     finally:
         lock.release()
@@ -51,7 +52,7 @@ def _install(name: str, folder: Path) -> Steps[None]:
             return None
         return Path(found[1], found["label"], path.name) if found.groupdict() else Path("train", path.name)
 
-    with whole(folder) as draft:
+    with caching(folder) as draft:
         archive = draft.with_name(f"{name}.zip")
         yield from _download(f"{os.environ.get('SPACE_PACK_MIRROR', 'https://github.com')}/{pack['path']}", archive)
         yield from unpack(archive, draft, place)

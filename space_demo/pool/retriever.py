@@ -4,6 +4,7 @@ from collections import ChainMap
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import batched
 from threading import Lock
 
 import torch
@@ -67,8 +68,7 @@ class Retriever:
             known = ChainMap(self._shipped_names, self._recent_names)
             rows = {key: known[key] for key in keys if key in known}
         missing = [key for key in dict.fromkeys(keys) if key not in rows]
-        for start in range(0, len(missing), NAMES_A_PASS):
-            batch = missing[start : start + NAMES_A_PASS]
+        for batch in batched(missing, NAMES_A_PASS):
             read = dict(zip(batch, self.read_names(batch), strict=True))
             rows.update(read)
             with self._recent_lock:
@@ -95,13 +95,13 @@ class Retriever:
         return _unit(self.model.get_image_features(pixels.to(self.model.device, self.model.dtype)).pooler_output)
 
     def index(self, pool: Pool) -> Steps[Index]:
-        shelf = TensorCache(pool.cache, "embeddings", self.revision)
+        cached = TensorCache(pool.cache, "embeddings", self.revision)
         pictures = list({(picture.digest, picture.label): picture for picture in pool.pictures}.values())
         starter = shipped.read_embeddings(shipped.STARTER_PICTURES, self.revision)
 
         def stored(picture: Picture) -> dict[str, Tensor] | None:
             key = starter_key(picture)
-            return {"row": starter[key]} if key in starter else shelf.get(picture.digest)
+            return {"row": starter[key]} if key in starter else cached.get(picture.digest)
 
         rows = {picture: stored(picture) for picture in pictures}
         skipped = []
@@ -114,7 +114,7 @@ class Retriever:
                 except SpaceError as error:
                     skipped.append(str(error))
             for picture, row in zip(images, self.embed_images(list(images.values())) if images else [], strict=True):
-                rows[picture] = shelf.put(picture.digest, {"row": row})
+                rows[picture] = cached.put(picture.digest, {"row": row})
 
         missing = [picture for picture, row in rows.items() if row is None]
         yield from in_batches("Indexing the pool", missing, 128 if self.model.device.type == "cuda" else 8, work)

@@ -9,12 +9,13 @@ from space_demo.errors import SpaceError
 from space_demo.limits import LIMITS
 from space_demo.pictures import Picture, digest_of
 from space_demo.pool.archives import Archive, unpack
+from space_demo.pool.cached_folders import caching, is_intact
 from space_demo.pool.folders import Pool, is_picture, is_read, read_folder
 from space_demo.pool.hub import fetch_dataset
 from space_demo.pool.packs import PACKS, fetch_pack, pack_folder
 from space_demo.pool.starter import starter_pool
 from space_demo.progress import Steps
-from space_demo.storage import cache_root, shown_name, whole
+from space_demo.storage import cache_root, shown_name
 
 STARTER = "starter"
 _PICTURES_TRIED = 20
@@ -38,10 +39,13 @@ def open_pool(source: str | Path, cache: Path | None = None) -> Steps[Pool]:
             pool = replace(pool, notes=(f"Only the first {LIMITS.zip_files:,} pictures of “{split}” were fetched.",))
     elif (path := Path(source).expanduser()).is_file():
         folder = cache / "pools" / f"unzipped-{digest_of(path)[:16]}"
-        if not folder.is_dir():
-            with whole(folder) as draft:
+        if not is_intact(folder):
+            with caching(folder) as draft:
                 yield from unpack(path, draft, _place)
         pool = read_folder(folder, shown_name(path.stem))
+        with Archive(path, _place) as archive:
+            if archive.note:
+                pool = replace(pool, notes=(archive.note, *pool.notes))
     else:
         pool = read_folder(path)
     return replace(pool, cache=cache)

@@ -10,8 +10,9 @@ from PIL import Image, ImageDraw, ImageFont
 from space_demo.assets import asset
 from space_demo.pictures import Picture
 from space_demo.pool.cache import fingerprint
+from space_demo.pool.cached_folders import caching, is_intact
 from space_demo.pool.folders import CREDITS_FILE, Pool, read_folder
-from space_demo.storage import cache_root, whole
+from space_demo.storage import cache_root
 
 SIDE, CROPS = 384, 3
 
@@ -22,8 +23,8 @@ def shipped(package: str, path: str) -> Path:
 
 def starter_pool() -> Pool:
     folder = cache_root() / "pools" / _edition()
-    if not folder.is_dir():
-        with whole(folder) as draft:
+    if not is_intact(folder):
+        with caching(folder) as draft:
             for number, (label, image) in enumerate(_drawings() + _crops()):
                 (draft / label).mkdir(parents=True, exist_ok=True)
                 image.save(draft / label / f"{number:03}.jpg", quality=92)

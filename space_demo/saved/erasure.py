@@ -1,9 +1,10 @@
 """A finished erasure, and its folder: a plain peft adapter beside a record of the run."""
 
+import hashlib
 import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -12,15 +13,15 @@ from space_demo.erase.settings import METHODS, Settings
 from space_demo.erase.spectra import Spectra
 from space_demo.errors import SpaceError
 from space_demo.naming.concepts import Concepts
-from space_demo.saved.adapter import load_edit, save_edit
-from space_demo.scoring.check import Check
-from space_demo.storage import whole
+from space_demo.saved.adapter import load_edit, save_edit, weights_of
+from space_demo.saved.base_model import is_named, is_same_model
+from space_demo.saved.formats import FORMAT, migrated
+from space_demo.storage import new_folder
 from space_demo.vlm.checkpoints import Checkpoint
 from space_demo.vlm.edit import Edit
 from space_demo.vlm.model import VLM
 from space_demo.vlm.treatment import Treatment
 
-FORMAT = 2  # format 1 is the same, less the fields that have defaults
 RECORD_FILE = "run.json"
 LONGEST_RECORD = 20 * 10**6  # bytes, so that an upload cannot fill the memory
 
@@ -33,6 +34,14 @@ class Source:
     digest: str
     label: str | None
     anchor_of: dict[str, float]  # concept → similarity
+
+
+@dataclass(frozen=True)
+class Check:
+    """What the quick check found about one concept."""
+
+    verdict: Literal["worked", "partly", "did not work", "could not check"]
+    reason: str
 
 
 @dataclass(frozen=True)
@@ -55,24 +64,24 @@ class Record:
     recipe: dict[str, Any] = field(default_factory=dict)
     checks: dict[str, Check] = field(default_factory=dict)
     turning: list[list[float]] = field(default_factory=list)  # `paper` alone: each anchor along the name, by step
+    known_by_name: bool = False  # its revision may say nothing about the model's weights, as in format 1
 
     def is_for(self, vlm: VLM | Checkpoint) -> bool:
-        """A folder's name says nothing about its weights, so a model from a folder is known by its revision."""
-        if self.revision == vlm.revision:
+        if self.known_by_name and is_named(self.model, vlm.name):
             return True
-        if Path(self.model).is_absolute():
-            return self.model == vlm.name and not self.recipe  # format 1 made a folder's revision from its dates
-        if self.model.startswith("./") and self.recipe:  # a folder whose path was left out for sharing
-            return False
-        if "/" in self.model and self.recipe and not Path(vlm.name).is_absolute():
-            return self.model.lower() == vlm.name.lower()
-        return Path(self.model).name.lower() == Path(vlm.name).name.lower()
+        return is_same_model(Checkpoint(self.model, self.revision), Checkpoint(vlm.name, vlm.revision))
 
 
 @dataclass(frozen=True)
 class Erasure:
     record: Record
     edit: Edit | None
+
+    @property
+    def digest(self) -> str:
+        """Equal only for the same record and the same weights."""
+        record = json.dumps(asdict(self.record), sort_keys=True).encode()
+        return hashlib.sha256(record + (weights_of(self.edit) if self.edit else b"")).hexdigest()[:32]
 
     def check_fits(self, vlm: VLM) -> None:
         fits = not self.edit or self.edit.fits(vlm.tail.layers)
@@ -88,11 +97,8 @@ class Erasure:
 
     def save(self, folder: Path | str, card: str = "") -> None:
         """Write the folder whole or not at all. `card` becomes its README."""
-        folder = Path(folder)
         record = self.record
-        check_free(folder)
-        with whole(folder) as draft:
-            draft.mkdir()
+        with new_folder(Path(folder)) as draft:
             if self.edit:
                 revision = None if Path(record.model).is_dir() else record.revision
                 save_edit(self.edit, draft, record.model, revision)
@@ -106,15 +112,13 @@ class Erasure:
         try:
             with open(Path(folder, RECORD_FILE), "rb") as file:
                 saved = json.loads(file.read(LONGEST_RECORD))
-            if saved["format"] not in range(1, FORMAT + 1):
-                raise SpaceError(f"This erasure is in format {saved['format']}. Upgrade space-demo to open it.")
-            record = TypeAdapter(Record).validate_python(saved)
+            record = TypeAdapter(Record).validate_python(migrated(saved))
         except (OSError, ValueError, ValidationError, KeyError, TypeError, RecursionError) as error:
             raise SpaceError(f"“{Path(folder).name}” is not an erasure: it has no readable {RECORD_FILE}.") from error
+        if record.spectra and not _can_be_drawn(record.spectra):
+            raise SpaceError(f"This erasure's {RECORD_FILE} is damaged: its spectra are incomplete.")
         return cls(record, load_edit(Path(folder)) if METHODS[record.settings.method].start else None)
 
 
-def check_free(folder: Path) -> None:
-    """Results are never written over anything."""
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise SpaceError(f"“{folder}” already exists. Choose another folder, or delete that one first.")
+def _can_be_drawn(spectra: Spectra) -> bool:
+    return bool(spectra.retained and spectra.before and spectra.after) and spectra.chosen in spectra.cuts

@@ -9,17 +9,17 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch import Tensor
 from transformers import AutoConfig, AutoModelForImageTextToText, AutoProcessor
 
 from space_demo.errors import SpaceError
 from space_demo.pool.archives import unpack
 from space_demo.progress import finish
 from space_demo.saved.adapter import WEIGHTS_FILE
-from space_demo.saved.card import CARD_FILE, model_card
-from space_demo.saved.erasure import RECORD_FILE, Erasure, check_free
+from space_demo.saved.card import CARD_FILE, Scores, model_card
+from space_demo.saved.erasure import RECORD_FILE, Erasure
 from space_demo.saved.llama_cpp import check_convertible, file_names, write_gguf
-from space_demo.scoring.report import Report
-from space_demo.storage import shared_name, whole
+from space_demo.storage import new_folder, shared_name, whole
 from space_demo.vlm.checkpoints import Checkpoint, fetching, lasting_name, model_type_in, revision_of
 from space_demo.vlm.edit import Edit
 from space_demo.vlm.families import family_of
@@ -32,7 +32,7 @@ def without_paths(erasure: Erasure) -> Erasure:
     return replace(erasure, record=shared)
 
 
-def save_zip(erasure: Erasure, target: Path, report: Report | None = None) -> Path:
+def save_zip(erasure: Erasure, target: Path, report: Scores | None = None) -> Path:
     erasure = without_paths(erasure)
     with whole(target) as draft:
         erasure.save(folder := draft.with_name("erasure"), model_card(erasure, report, place=target.stem))
@@ -59,30 +59,31 @@ def unzipped(source: Path) -> Iterator[Path]:
         yield folder
 
 
-def export_merged(erasure: Erasure, folder: Path | str, report: Report | None = None, base: str | None = None) -> None:
+def export_merged(erasure: Erasure, folder: Path | str, report: Scores | None = None, base: str | None = None) -> None:
     """A 16-bit model that needs no peft. `base` names a copy of the model that the erasure was made for."""
-    check_free(folder := Path(folder))
-    model, processor = _merged(erasure, base)
-    with whole(folder) as draft:
-        model.to(torch.bfloat16 if model.dtype == torch.float32 else model.dtype).save_pretrained(draft)
+    with new_folder(Path(folder)) as draft:
+        model, processor = _merged(erasure, base)
+        dtype = torch.bfloat16 if model.dtype == torch.float32 else model.dtype
+        for path in _edit_of(erasure).layers:
+            weight = model.get_submodule(path).weight
+            weight.copy_(_rounded_without_bias(weight, dtype))
+        model.to(dtype).save_pretrained(draft)
         processor.save_pretrained(draft)
-        card = model_card(erasure, report, merged=True, place=folder.resolve())
+        card = model_card(erasure, report, merged=True, place=Path(folder).resolve())
         (draft / CARD_FILE).write_text(card, encoding="utf-8")
 
 
 def export_gguf(
-    erasure: Erasure, folder: Path | str, kind: str = "f16", report: Report | None = None, base: str | None = None
+    erasure: Erasure, folder: Path | str, kind: str = "f16", report: Scores | None = None, base: str | None = None
 ) -> Path:
-    """llama.cpp's two files, in "f16" or "q8_0". Return the mmproj, which is the one that holds the erasure."""
-    check_free(folder := Path(folder))
-    with fetching(base or erasure.record.model, config_only=True) as files:
-        check_convertible(AutoConfig.from_pretrained(files, trust_remote_code=False), kind)
-    model, processor = _merged(erasure, base)
-    with whole(folder) as draft:
-        draft.mkdir()
+    """llama.cpp's two files, in "f16" or "q8_0". Return the mmproj. `files_holding` says where the erasure is."""
+    with new_folder(Path(folder)) as draft:
+        with fetching(base or erasure.record.model, config_only=True) as files:
+            check_convertible(AutoConfig.from_pretrained(files, trust_remote_code=False), kind)
+        model, processor = _merged(erasure, base)
         write_gguf(model, processor, draft, kind, exact=[f"{path}.weight" for path in _edit_of(erasure).layers])
         (draft / CARD_FILE).write_text(model_card(erasure, report, gguf=file_names(kind)), encoding="utf-8")
-    return folder / file_names(kind)[1]
+    return Path(folder, file_names(kind)[1])
 
 
 def _merged(erasure: Erasure, base: str | None) -> tuple[Any, Any]:
@@ -102,9 +103,24 @@ def _merged(erasure: Erasure, base: str | None) -> tuple[Any, Any]:
     for path, lora in edit.layers.items():
         layer = layers[path].float().requires_grad_(False)
         layer.weight.add_(lora.update)
-        if lora.bias is not None:
-            layer.bias.add_(lora.bias)
+        if lora.bias is None or not lora.bias.any():  # an adapter gives every layer a bias if one needs it
+            continue
+        if layer.bias is None:
+            raise SpaceError(f"This erasure cannot be merged: it gives {path} a bias, and that layer has none.")
+        layer.bias.add_(lora.bias)
     return model, processor
+
+
+def _rounded_without_bias(exact: Tensor, dtype: torch.dtype) -> Tensor:
+    """Each number goes to one of its two neighbours in `dtype`, by a chance that makes it right on average.
+
+    Rounding to the nearest would undo every change of under half a step, and a LoRA is thousands of those.
+    """
+    nearest = exact.to(dtype)
+    other = nearest.nextafter(torch.where(exact > nearest, torch.inf, -torch.inf).to(dtype))
+    chance = (exact - nearest) / (other.float() - nearest)
+    dice = torch.rand(exact.shape, generator=torch.Generator().manual_seed(0))
+    return torch.where(dice < chance, other, nearest)
 
 
 def _edit_of(erasure: Erasure) -> Edit:

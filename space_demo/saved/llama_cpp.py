@@ -16,10 +16,17 @@ KINDS = {
     "f16": (GGMLQuantizationType.F16, LlamaFileType.MOSTLY_F16),
     "q8_0": (GGMLQuantizationType.Q8_0, LlamaFileType.MOSTLY_Q8_0),
 }
+_LANGUAGE = "model.text_model."
 
 
 def file_names(kind: str) -> tuple[str, str]:
     return f"model-{kind}.gguf", f"mmproj-{kind}.gguf"
+
+
+def files_holding(layers: Collection[str], files: tuple[str, ...]) -> list[str]:
+    """Which of the two `file_names` hold any of these layers."""
+    language, mmproj = files
+    return sorted({language if path.startswith(_LANGUAGE) else mmproj for path in layers})
 
 
 def check_convertible(config: Any, kind: str) -> None:
@@ -30,14 +37,14 @@ def check_convertible(config: Any, kind: str) -> None:
 
 
 def write_gguf(model: Any, processor: Any, folder: Path, kind: str, exact: Collection[str] = ()) -> None:
-    """The weights named in `exact` stay in float32, so that no rounding can move an edit's thresholds."""
+    """The weights named in `exact` stay in float32, so that no rounding can lose an edit or move its thresholds."""
     language, mmproj = (folder / name for name in file_names(kind))
     with _writing(language, MODEL_ARCH.LLAMA, kind) as writer:
         _describe_language(writer, model.config.text_config)
         _describe_vocabulary(writer, processor, model.config.text_config.vocab_size)
         names = gguf.get_tensor_name_map(MODEL_ARCH.LLAMA, model.config.text_config.num_hidden_layers)
         for name, weight in _language_weights(model):
-            _add(writer, names, name, weight, kind)
+            _add(writer, names, name.replace(_LANGUAGE, "model."), weight, None if name in exact else kind)
     with _writing(mmproj, MODEL_ARCH.MMPROJ, kind) as writer:
         _describe_vision(writer, model.config, processor.image_processor)
         names = gguf.get_tensor_name_map(MODEL_ARCH.MMPROJ, model.config.vision_config.num_hidden_layers)
@@ -67,12 +74,12 @@ def _add(writer: GGUFWriter, names: gguf.TensorNameMap, name: str, weight: Tenso
 
 
 def _language_weights(model: Any) -> Iterator[tuple[str, Tensor]]:
-    """Under a plain Llama's names. Rotary embeddings pair a head's two halves here, and adjacent rows in llama.cpp."""
+    """Rotary embeddings pair a head's two halves here, and adjacent rows in llama.cpp."""
     half = model.config.text_config.head_dim // 2
     for name, weight in model.get_decoder().state_dict().items():
         if name.endswith(("q_proj.weight", "k_proj.weight")):
             weight = weight.unflatten(0, (-1, 2, half)).transpose(1, 2).flatten(0, 2)
-        yield f"model.{name}", weight
+        yield _LANGUAGE + name, weight
     yield "lm_head.weight", model.get_output_embeddings().weight.detach()
 
 

@@ -1,6 +1,5 @@
 """Erasures on the Hugging Face Hub."""
 
-import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -11,29 +10,28 @@ from huggingface_hub.errors import EntryNotFoundError
 from huggingface_hub.utils import httpx
 
 from space_demo.errors import SpaceError, explained
-from space_demo.saved.adapter import WEIGHTS_FILE
-from space_demo.saved.card import CARD_FILE, model_card, moved
+from space_demo.saved.adapter import CONFIG_FILE, WEIGHTS_FILE
+from space_demo.saved.base_model import HUB_NAME
+from space_demo.saved.card import model_card, moved, read_card
 from space_demo.saved.erasure import RECORD_FILE, Erasure
 from space_demo.saved.export import unzipped, without_paths
-
-_HUB_NAME = re.compile(r"\w[\w.-]*/[\w.-]+")
 
 
 def located(source: str) -> Path:
     """The folder or zip of that name or, if there can be none, a download of the Hub repository of that name."""
     path = Path(source).expanduser()
-    if not _HUB_NAME.fullmatch(source) or path.exists():
+    if not HUB_NAME.fullmatch(source) or path.exists():
         return path
     with _failing_with(f"There is no folder or zip “{source}”, and no erasure of that name came from the Hub."):
-        folder = Path(hf_hub_download(source, RECORD_FILE)).parent
-        with suppress(EntryNotFoundError):  # two baselines have no weights
-            hf_hub_download(source, WEIGHTS_FILE, revision=folder.name)
-    return folder
+        return _download(source)
 
 
-def push_erasure(source: Path | str, repository: str, public: bool = False) -> str:
-    """Upload an erasure's own files, and no others that lie beside them. Return the repository's address."""
-    if not _HUB_NAME.fullmatch(repository):
+def push_erasure(source: Path | str, repository: str, public: bool = False, replace: bool = False) -> str:
+    """Upload an erasure's own files, and no others that lie beside them. Return the repository's address.
+
+    Another erasure in that repository is replaced only if `replace` is set.
+    """
+    if not HUB_NAME.fullmatch(repository):
         raise SpaceError(f"“{repository}” is not a Hub name. Write it as OWNER/NAME.")
     erasure, card = _for_others(located(str(source)), repository)
     hub = HfApi()
@@ -41,8 +39,15 @@ def push_erasure(source: Path | str, repository: str, public: bool = False) -> s
         erasure.save(folder := Path(scratch, "erasure"), card)
         with _failing_with("The erasure was not pushed. Check the network, and that you have run `hf auth login`."):
             address = hub.create_repo(repository, private=not public, exist_ok=True)
-            _check_target(hub, repository, public)
-            hub.upload_folder(repo_id=repository, folder_path=folder, commit_message="Upload an erasure")
+            files = _files_of_target(hub, repository, public)
+            if files and not replace and not _holds(repository, Erasure.load(folder)):
+                raise SpaceError(f"“{repository}” holds another erasure. Add --replace, or choose another name.")
+            hub.upload_folder(
+                repo_id=repository,
+                folder_path=folder,
+                commit_message="Upload an erasure",
+                delete_patterns=None if erasure.edit else [CONFIG_FILE, WEIGHTS_FILE],
+            )
     return str(address)
 
 
@@ -50,14 +55,14 @@ def _for_others(source: Path, repository: str) -> tuple[Erasure, str]:
     """The erasure and its card, scores and all, without this machine's paths."""
     with unzipped(source) as folder:
         erasure = Erasure.load(folder)
-        card = (folder / CARD_FILE).read_text("utf-8") if (folder / CARD_FILE).is_file() else ""
+        card = read_card(folder)
     shared = without_paths(erasure)
     pointed = moved(card, repository, erasure.record.model, shared.record.model)
     return shared, pointed or model_card(shared, place=repository)
 
 
-def _check_target(hub: HfApi, repository: str, public: bool) -> None:
-    """A repository that was already there keeps its visibility and its files."""
+def _files_of_target(hub: HfApi, repository: str, public: bool) -> set[str]:
+    """Refuse a repository that has the other visibility, or holds something that is no erasure."""
     found = hub.model_info(repository)
     if bool(found.private) == public:
         state, advice = ("private", "Leave out --public") if found.private else ("public", "Add --public")
@@ -65,6 +70,20 @@ def _check_target(hub: HfApi, repository: str, public: bool) -> None:
     files = {file.rfilename for file in found.siblings or ()} - {".gitattributes"}
     if files and RECORD_FILE not in files:
         raise SpaceError(f"“{repository}” already holds something else. Choose another name.")
+    return files
+
+
+def _holds(repository: str, erasure: Erasure) -> bool:
+    with suppress(SpaceError):
+        return Erasure.load(_download(repository)).digest == erasure.digest
+    return False
+
+
+def _download(repository: str) -> Path:
+    folder = Path(hf_hub_download(repository, RECORD_FILE)).parent
+    with suppress(EntryNotFoundError):  # two baselines have no weights
+        hf_hub_download(repository, WEIGHTS_FILE, revision=folder.name)
+    return folder
 
 
 @contextmanager

@@ -1,8 +1,6 @@
 """The quick check that ends every erasure: is the concept gone from a picture or two, and at what cost to others?"""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
-from typing import Literal
 
 from torch import Tensor
 
@@ -13,6 +11,7 @@ from space_demo.naming.matching import mentions
 from space_demo.pictures import Picture
 from space_demo.pool.starter import example_photos
 from space_demo.progress import Progress, Steps
+from space_demo.saved.erasure import Check
 from space_demo.scoring.asking import Asker
 from space_demo.scoring.general import agreement_exams
 from space_demo.scoring.probes import CAPTION, Probe, ask, naming_probe, neighbour_probes, yes_or_no
@@ -29,12 +28,6 @@ DAMAGE = {
     "neighbour confirmed": "no longer confirms a look-alike",
     "agreement": "answers otherwise about an unrelated photo",
 }
-
-
-@dataclass(frozen=True)
-class Check:
-    verdict: Literal["worked", "partly", "did not work", "could not check"]
-    reason: str
 
 
 def quick_check(
