@@ -3,6 +3,7 @@ import shutil
 import subprocess
 import sys
 import zipfile
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from PIL import Image
 
 from space_demo import SpaceError
 from space_demo.pictures import Picture
+from space_demo.pool import starter
 from space_demo.pool.archives import unpack
 from space_demo.pool.cache import TensorCache
 from space_demo.pool.folders import read_folder
@@ -154,6 +156,7 @@ def test_bombs_are_refused_under_a_cap_on_memory_and_time(tmp_path):
     script = """
 import pathlib, resource, psutil
 from space_demo.errors import SpaceError
+from space_demo.pool import starter
 from space_demo.pool.archives import unpack
 from space_demo.pictures import Picture
 resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + 10**8,) * 2)
@@ -244,3 +247,9 @@ def test_a_data_set_in_the_hubs_formats(form, tmp_path):
         ("pear", (48, 48)),
         ("passion fruit", (48, 48)),
     }
+
+
+def test_the_photos_are_those_that_the_shipped_embeddings_were_made_from():
+    crops = b"".join(image.tobytes() for _, image in starter._crops())
+    cat, _, motorcycle = (photo.load().tobytes() for photo in example_photos())
+    assert [zlib.crc32(pixels) for pixels in (crops, cat, motorcycle)] == [2896851764, 260218201, 2715909216]
