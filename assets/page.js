@@ -1,4 +1,4 @@
-// The browser's half of the page. It keeps no state but the visitor's token: it sends what they do to /page/act, and
+// The browser's half of the page. It keeps only the visitor's token and theme: it sends what they do to /page/act, and
 // puts the regions that /page/look returns in their places. gr.HTML gives it `element`, `trigger` and `upload`.
 
 const page = element.querySelector("#space");
@@ -6,13 +6,28 @@ const part = (selector) => page.querySelector(selector);
 const box = part("#concept-box");
 const pause = (milliseconds) => new Promise((resume) => setTimeout(resume, milliseconds));
 
+const libraries = {};
+const load = (library) =>
+  (libraries[library] ??= new Promise((onload) => {
+    document.head.append(Object.assign(document.createElement("script"), { src: `page/${library}.js`, onload }));
+  }));
+
+// A browser may refuse all storage, above all in a frame. What it would have kept then lasts until a reload.
+function remembered(name, value) {
+  try {
+    if (value !== undefined) localStorage.setItem(`space-${name}`, value);
+    return localStorage.getItem(`space-${name}`);
+  } catch {
+    return null;
+  }
+}
+
 // Talking to the server
 
-let token = localStorage.getItem("space-token") ?? "";
+let token = remembered("token") ?? "";
 let view = { version: 0, shown: {}, busy: true };
 let actedVersion = 0;
 let unsent = 0;
-let redraw = false;
 let arrived;
 let sending = new Promise((resolve) => (arrived = resolve));
 
@@ -24,11 +39,18 @@ async function post(route, body) {
 }
 
 function recognise(given) {
-  if (given !== token) localStorage.setItem("space-token", (token = given));
+  if (given !== token) remembered("token", (token = given));
 }
 
-function showBusy() {
-  page.dataset.busy = view.busy || unsent > 0 || timers.size > 0 || view.version < actedVersion;
+// Whether the last view already holds all that the visitor has done.
+const caughtUp = () => !unsent && !timers.size && view.version >= actedVersion;
+
+// Until then the controls and the browser's history are ahead of the server, and are left alone.
+function showState() {
+  page.dataset.busy = view.busy || !caughtUp();
+  if (!caughtUp() || !view.place) return;
+  showValuesInForce();
+  notePlace();
 }
 
 function showTrouble(failure) {
@@ -38,7 +60,7 @@ function showTrouble(failure) {
 // Actions go one at a time, in the order in which they were done. Resolves to whether this one was accepted.
 function act(action, values = {}) {
   unsent++;
-  showBusy();
+  showState();
   sending = sending.then(async () => {
     try {
       const reply = await (await post("act", { action, arguments: values })).json();
@@ -50,18 +72,19 @@ function act(action, values = {}) {
       return false;
     } finally {
       unsent--;
-      showBusy();
+      showState();
     }
   });
   return sending;
 }
 
 async function watchServer() {
+  const morphing = load("htmx");
   for (let first = true; ; ) {
     try {
-      const known = redraw ? { version: 0, shown: {} } : { version: view.version, shown: view.shown };
-      redraw = false;
-      view = await (await post("look", known)).json();
+      const news = await (await post("look", { version: view.version, shown: view.shown })).json();
+      await morphing;
+      view = news;
     } catch (failure) {
       showTrouble(failure);
       await pause(1000);
@@ -72,7 +95,7 @@ async function watchServer() {
     for (const [name, html] of Object.entries(view.regions)) draw(part(`[data-region=${name}]`), html);
     watchPlots();
     startToys(page);
-    showBusy();
+    showState();
     if (first) vouch();
     first = false;
     arrived();
@@ -86,52 +109,35 @@ function vouch() {
 
 // Drawing: change only what differs, so that focus, scrolling, open details and a slider being dragged all survive.
 
-function draw(region, html) {
-  const wanted = document.createElement("template");
-  wanted.innerHTML = html;
-  matchChildren(region, wanted.content);
+function draw(target, text) {
+  const typed = edited?.value;
+  window.htmx.swap({ target, text, swap: "innerMorph", sourceElement: target });
+  if (edited && edited.value !== typed) edited.value = typed;
 }
 
-function matchChildren(parent, wanted) {
-  const children = [...wanted.childNodes];
-  children.forEach((child, place) => {
-    const present = parent.childNodes[place];
-    if (!present) parent.append(child);
-    else if (present.nodeName !== child.nodeName) present.replaceWith(child);
-    else if (child.nodeType === Node.ELEMENT_NODE) matchElement(present, child);
-    else if (present.data !== child.data) present.data = child.data;
-  });
-  while (parent.childNodes.length > children.length) parent.lastChild.remove();
+// A morph changes attributes, which a control ignores once it has been touched.
+function showValuesInForce() {
+  for (const control of page.querySelectorAll("input[data-act], select[data-act]")) {
+    if (control === edited) continue;
+    if (control.options) control.selectedIndex = Math.max(0, [...control.options].findIndex((one) => one.defaultSelected));
+    else if (control.type === "checkbox") control.checked = control.defaultChecked;
+    else if (control.value !== control.defaultValue) control.value = control.defaultValue;
+  }
 }
 
-// A plot or a toy is filled in by the browser, so it stays as it is until the server wants another.
-const drawnHere = ({ dataset }) => dataset.figure ?? dataset.toy;
-
-function matchElement(present, wanted) {
-  if (drawnHere(present) || drawnHere(wanted)) {
-    if (drawnHere(present) !== drawnHere(wanted)) present.replaceWith(wanted);
-    return;
-  }
-  const value = wanted.value;
-  for (const { name } of [...present.attributes]) {
-    if (!wanted.hasAttribute(name) && name !== "open") present.removeAttribute(name);
-  }
-  for (const { name, value } of wanted.attributes) {
-    if (present.getAttribute(name) !== value) present.setAttribute(name, value);
-  }
-  matchChildren(present, wanted);
-  if (present.matches("input[data-act], select") && present !== edited) Object.assign(present, { value, checked: wanted.checked });
+// Each lesson's screen and each panel is a step of the browser's history.
+function notePlace() {
+  const noted = history.state?.place;
+  if (!noted) history.replaceState({ place: view.place }, "");
+  else if (JSON.stringify(noted) !== JSON.stringify(view.place) && !document.hidden) history.pushState({ place: view.place }, "");
 }
+addEventListener("popstate", ({ state }) => state?.place && act("go", state.place));
 
-let plotly;
 const plotsInSight = new IntersectionObserver(async (entries) => {
   for (const { target, isIntersecting } of entries) {
     if (!isIntersecting) continue;
     plotsInSight.unobserve(target);
-    plotly ??= new Promise((onload) => {
-      document.head.append(Object.assign(document.createElement("script"), { src: "page/plotly.js", onload }));
-    });
-    await plotly;
+    await load("plotly");
     const { data, layout } = JSON.parse(target.dataset.figure);
     window.Plotly.react(target, data, layout, { responsive: true, displayModeBar: false });
   }
@@ -146,7 +152,7 @@ let edited = null; // the control that holds something newer than the server has
 function soon(control, send) {
   cancel(control);
   timers.set(control, setTimeout(() => (cancel(control), send()), 120));
-  showBusy();
+  showState();
 }
 
 function cancel(control) {
@@ -159,9 +165,9 @@ function actOn(control) {
   if (control.name) values.name = control.name;
   if (control.type === "checkbox" && !control.hasAttribute("value")) values.value = control.checked;
   else if (control.hasAttribute("value") || !control.matches("button")) values.value = control.value;
-  return act(control.dataset.act, values).then((accepted) => {
-    if (control === edited && !unsent && !timers.size) edited = null;
-    if (!accepted) redraw = true; // so that the control shows the value that is in force
+  return act(control.dataset.act, values).then(() => {
+    if (control === edited && control.value === values.value && !timers.has(control)) edited = null;
+    showState();
   });
 }
 
@@ -187,19 +193,24 @@ page.addEventListener("click", async (event) => {
   }
 });
 
+// Where the GPU is metered, a slider counts only when it is let go.
+const slidesLive = (control) => control.type === "range" && !view.metered;
+
 page.addEventListener("input", ({ target }) => {
   if (target === box) soon(box, () => act("preview", { value: box.value }));
-  if (target.dataset.act) edited = target;
-  if (target.type === "range" && target.dataset.act) soon(target, () => actOn(target));
+  if (!target.dataset.act) return;
+  if (target.type === "text" || target.type === "range") edited = target;
+  else actOn(target);
+  if (slidesLive(target)) soon(target, () => actOn(target));
 });
 
-page.addEventListener("focusout", () => !unsent && !timers.size && (edited = null));
+page.addEventListener("focusout", ({ target }) => target === edited && caughtUp() && (edited = null));
 
 page.addEventListener("change", ({ target }) => {
   if (target.type === "file") {
     if (target.files.length) send(target.id.replaceAll("-", "_"), target.files[0]);
     target.value = "";
-  } else if (target.dataset.act && target.type !== "range") actOn(target);
+  } else if (target === edited && !slidesLive(target)) actOn(target);
 });
 
 // A box is emptied at once, so that typing can go on, and gets its text back if the server refuses it.
@@ -276,7 +287,8 @@ part("#close-camera").onclick = () => camera.close();
 camera.onclose = () => video.srcObject.getTracks().forEach((track) => track.stop());
 
 part("#log-in").onclick = () => location.reload();
-part("#theme").onclick = () => document.body.classList.toggle("dark");
+part("#theme").onclick = () => remembered("theme", document.body.classList.toggle("dark") ? "dark" : "light");
+if (remembered("theme")) document.body.classList.toggle("dark", remembered("theme") === "dark");
 setInterval(vouch, 60_000);
 watchServer();
 act("arrive");

@@ -4,6 +4,7 @@ import io
 import json
 import shutil
 import threading
+import time
 import zipfile
 
 import numpy as np
@@ -70,14 +71,29 @@ def send(handler, body, status=200, length=None):
     handler.wfile.write(body)
 
 
+def act(session, action, **arguments):
+    """Then draw the page whenever it changes, as a browser has it done, until nothing is left running."""
+    from space_demo.ui.actions import perform
+    from space_demo.ui.views import regions
+
+    perform(session, action, arguments)
+    drawn = None
+    while session.jobs.running() or drawn != session.version:
+        session.last_seen = time.monotonic()
+        if drawn != session.version:
+            drawn = session.version
+            regions(session)
+        time.sleep(0.02 if session.jobs.running() else 0)
+
+
 @contextlib.contextmanager
 def serving(hosting):
-    from space_demo.hosting.studio import Studio
+    from space_demo.hosting.service import Service
     from space_demo.ui.app import launch
 
-    studio = Studio(hosting)
-    blocks = launch(studio, server_port=free_port(), prevent_thread_lock=True, quiet=True)
+    service = Service(hosting)
+    blocks = launch(service, server_port=free_port(), prevent_thread_lock=True, quiet=True)
     try:
-        yield studio, blocks.local_url
+        yield service, blocks.local_url
     finally:
         blocks.close(verbose=False)

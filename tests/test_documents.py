@@ -57,6 +57,17 @@ def test_the_card_opens_with_a_verdict_and_a_chart_and_nothing_is_cut_off(browse
     assert page.evaluate("document.documentElement.scrollWidth") == width
 
 
+def test_the_report_gives_the_settings_in_force_and_the_auc_as_the_lesson_defines_it(erasure):
+    settings = replace(erasure.record.settings, steps=0)
+    denied = Report(("mango",), (*FORGOTTEN, *odds(-2)))
+    document = hand_in(replace(erasure, record=replace(erasure.record, settings=settings, losses=[{"L": 1}])), denied)
+    in_force = zip(("anchors", "steps", "learning rate"), (settings.anchor_count, *settings.schedule), strict=True)
+    assert all(f"<td>{name}</td><td>{value}</td>" in document for name, value in in_force)
+    before, after = denied.odds("mango").areas
+    assert after < 0.5
+    assert f"<span>{before:.2f}</span><span>{after:.2f}</span>" in document
+
+
 def test_several_concepts_get_a_tally():
     card = report_card(Report(("mango", "kiwi", "fig"), (*CLEAN, *trials("original", HIT, HIT, "kiwi"))))
     assert "3 concepts: 1 erased, 1 failed, 1 undecided" in card

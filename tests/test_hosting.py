@@ -1,11 +1,9 @@
 """Many visitors, through the real server's API."""
 
 import os
-import pickle
 import threading
 from dataclasses import replace
 from pathlib import Path
-from types import SimpleNamespace
 
 import httpx
 import pytest
@@ -14,12 +12,12 @@ from gradio_client.exceptions import AppError
 
 from benchmarks.stand_ins import make_pool
 from space_demo import Settings, SpaceError, load_erasure
-from space_demo.hosting import experiments, gpu
-from space_demo.hosting.orders import Order, Request
-from space_demo.hosting.studio import Studio
+from space_demo.hosting import gpu, upkeep
+from space_demo.hosting.choices import Choices, Request
+from space_demo.hosting.service import Service
+from space_demo.hosting.zero_gpu import Caller
 from space_demo.limits import LIMITS
 from space_demo.naming.concepts import Concepts
-from space_demo.pictures import Picture
 from space_demo.progress import Progress, finish
 from space_demo.saved.export import save_zip
 from tests.helpers import loopback, send, serving, zip_folder
@@ -36,13 +34,15 @@ def client(server):
     return Client(server[1], verbose=False, analytics_enabled=False)
 
 
-def asked(studio, concept="mango", **settings):
-    return Request(Concepts.parse(concept), studio.default_pool, Settings(steps=2, **settings))
+def asked(service, concept="mango", **settings):
+    return Request(Concepts.parse(concept), service.default_pool, Settings(method="space", steps=2, **settings))
 
 
-def kept_by(visitor, studio, request, watch=None):
-    erasure = finish(studio.erase(visitor, request, finish(studio.select(visitor, request))), watch)
-    return visitor.keep(studio.run_of(request), Order.of(erasure.record), erasure)
+def kept_by(visitor, service, request, watch=None):
+    selection = finish(service.select(visitor, request))
+    erasure = finish(service.erase(Caller(visitor.token), visitor, request, selection), watch)
+    choices = Choices.of(erasure.record)
+    return visitor.keep(service.run_of(choices), choices, erasure)
 
 
 def test_the_three_endpoints(server, client, space, photo, tmp_path):
@@ -87,18 +87,18 @@ def test_bad_messages_are_refused_plainly(message, refusal, client, photo):
 
 
 def test_visitors_keep_their_own_and_share_identical_work(server, tmp_path):
-    studio, _ = server
-    one, other = studio.visitors.new(), studio.visitors.new()
-    first, stages = kept_by(one, studio, asked(studio, "plum")), []
+    service, _ = server
+    one, other = service.visitors.new(), service.visitors.new()
+    first, stages = kept_by(one, service, asked(service, "plum")), []
     with pytest.raises(SpaceError, match="not yours"):
         other[first.run]
-    shared = kept_by(other, studio, asked(studio, "Plums"), stages.append)
+    shared = kept_by(other, service, asked(service, "Plums"), stages.append)
     assert not stages
     assert shared.erasure.record == first.erasure.record
 
     name = one.upload(zip_folder(make_pool(tmp_path / "own", seed=9), tmp_path / "own.zip"))
-    private = replace(asked(studio), pool=name)
-    digests = {source.digest for source in kept_by(one, studio, private).erasure.record.pictures}
+    private = replace(asked(service), pool=name)
+    digests = {source.digest for source in kept_by(one, service, private).erasure.record.pictures}
 
     def cached():
         return [path for path in Path(os.environ["SPACE_CACHE"]).rglob("*") if path.name in digests]
@@ -106,7 +106,7 @@ def test_visitors_keep_their_own_and_share_identical_work(server, tmp_path):
     assert cached()
     assert all(path.is_relative_to(one.folder) for path in cached())
     with pytest.raises(SpaceError, match="not on offer"):
-        kept_by(other, studio, private)
+        kept_by(other, service, private)
     one.delete_upload(name)
     assert not cached()
 
@@ -131,12 +131,12 @@ def test_zips_of_one_name_stay_apart_and_bad_ones_take_no_room(server, tmp_path)
 
 def test_a_full_list_gives_up_only_deleted_erasures(server, erasure, monkeypatch):
     monkeypatch.setattr(LIMITS, "erasures", 2)
-    visitor, order = server[0].visitors.new(), Order.of(erasure.record)
-    first, second = (visitor.keep(digit * 32, order, erasure) for digit in "12")
+    visitor, choices = server[0].visitors.new(), Choices.of(erasure.record)
+    first, second = (visitor.keep(digit * 32, choices, erasure) for digit in "12")
     with pytest.raises(SpaceError, match="limit of 2 erasures"):
-        visitor.keep("3" * 32, order, erasure)
+        visitor.keep("3" * 32, choices, erasure)
     second.set_deleted(True)
-    third = visitor.keep("3" * 32, order, erasure)
+    third = visitor.keep("3" * 32, choices, erasure)
     assert set(visitor.rows()) == {first, third}
 
 
@@ -151,12 +151,12 @@ def test_chat_answers_while_the_line_for_erasures_is_full(client, photo, monkeyp
 
     monkeypatch.setattr(gpu, "erase_job", held)
     monkeypatch.setattr(LIMITS, "queue_length", 1)
-    jobs = [client.submit("quince", api_name="/erase")]
+    jobs = [client.submit("quince", method="space", api_name="/erase")]
     assert {"progress": "Held"} in jobs[0]
-    jobs.append(client.submit("quince", api_name="/erase"))
+    jobs.append(client.submit("quince", method="space", api_name="/erase"))
     assert {"progress": "Waiting: number 1 in line"} in jobs[1]
     with pytest.raises(AppError, match="line is full"):
-        client.predict("medlar", api_name="/erase")
+        client.predict("medlar", method="space", api_name="/erase")
     assert client.predict(key, handle_file(photo), "Hi", api_name="/chat")["original"]
     with pytest.raises(AppError, match="longer than the model can read"):
         client.predict(key, handle_file(photo), "Hi", [["Hi", "x" * 10**6, "x"]], api_name="/chat")
@@ -168,12 +168,12 @@ def test_the_hosts_paths_are_checked_at_the_start_and_never_shown(server, hostin
     for option in ("pools", "photos"):
         for mistyped in (str(tmp_path / "mistyped"), "groceries:tset"):
             with pytest.raises(SpaceError, match="There is no folder or zip"):
-                Studio(hosting.model_copy(update={option: mistyped}))
+                Service(hosting.model_copy(update={option: mistyped}))
     (folder := tmp_path / "class" / "photos").mkdir(parents=True)
-    studio = Studio(hosting.model_copy(update={"photos": str(folder)}))
+    service = Service(hosting.model_copy(update={"photos": str(folder)}))
     folder.rmdir()
     with pytest.raises(SpaceError, match="“class/photos”"):
-        finish(studio.test_photos(studio.visitors.new(), "class/photos"))
+        finish(service.test_photos(service.visitors.new(), "class/photos"))
 
 
 def test_an_erasure_for_another_model_is_refused_without_the_hosts_path(server, hosting, erasure, tmp_path):
@@ -202,53 +202,10 @@ def test_a_model_that_cannot_load_ends_in_a_message(hosting, tmp_path):
         Client(url, verbose=False).predict("pear", api_name="/erase")
 
 
-@pytest.mark.filterwarnings("ignore::DeprecationWarning")
-def test_every_job_runs_in_zerogpus_forked_worker(hosting, photo, monkeypatch):
-    """The real `spaces` wrapper forks and pickles. Only its scheduler and its CUDA start-up are stood in for."""
-    from spaces.config import Config
-    from spaces.zero import client, wrappers
-
-    seconds = []
-
-    def schedule(duration, **_):
-        seconds.append(duration.total_seconds())
-        return SimpleNamespace(allowToken="token", nvidiaIndex=0, nvidiaUUID="", idle=False)
-
-    monkeypatch.setattr(client, "schedule", schedule)
-    monkeypatch.setattr(client, "release", lambda *_, **__: None)
-    monkeypatch.setattr(client, "get_duration_seconds", lambda *_: 60)
-    monkeypatch.setattr(wrappers, "worker_init", lambda **_: None)
-    with monkeypatch.context() as zero_gpu:
-        zero_gpu.setattr(Config, "zero_gpu", True)
-        studio = Studio(hosting)
-        studio.start()
-
-    visitor, picture = studio.visitors.new(), Picture.at(photo)
-    kept = kept_by(visitor, studio, asked(studio, "lime", seed=5))
-    erasure = kept.erasure
-
-    def look(job, *args):
-        return finish(studio.look("somebody", job, *args))
-
-    answers = list(studio.chat("somebody", erasure, picture, [], "What is this?"))
-    assert answers == list(studio.space.chat(erasure, photo, "What is this?"))
-    assert finish(studio.score(visitor, kept)).of("original")
-    assert pickle.dumps(look(gpu.touched_job, erasure, picture, 1.0))
-    selection = finish(studio.select(visitor, asked(studio, "lime")))
-    assert look(gpu.check_job, erasure, selection) == erasure.record.checks
-    assert look(experiments.captions_job, [picture])[picture].tokens
-    assert look(experiments.strengths_job, erasure, picture)
-    assert look(experiments.epsilons_job, selection, picture)
-    assert look(experiments.labels_job, [erasure], [picture])
-    assert look(experiments.odds_job, erasure, selection, "lime").areas
-    assert len(look(gpu.attack_job, erasure, picture, visitor.folder)) == 2
-    with pytest.raises(SpaceError, match="Type a message"):
-        list(studio.chat("somebody", erasure, picture, [], ""))
-    assert look(pid_job) != os.getpid()
-    assert len(seconds) == 13
-    many = finish(studio.select(visitor, asked(studio, "plum, pear, lime")))
-    assert 1.5 * max(*seconds, gpu.erase_seconds(many, Settings(steps=100))) < 120  # an anonymous visitor's day
-
-
-def pid_job(_space):
-    return os.getpid()
+def test_uploads_lie_where_they_expire_even_after_a_restart(server, photo):
+    [path] = httpx.post(f"{server[1]}gradio_api/upload", files={"files": photo.read_bytes()}).json()
+    address = f"{server[1]}gradio_api/file={path}"
+    assert httpx.get(address).is_success
+    os.utime(path, (0, 0))
+    upkeep.trim_cache()
+    assert not httpx.get(address).is_success

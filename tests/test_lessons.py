@@ -9,15 +9,14 @@ from playwright.sync_api import expect
 
 from space_demo.erase.settings import ABLATIONS
 from space_demo.hosting import gpu
-from space_demo.hosting.desk import Desk
 from space_demo.hosting.jobs import UNEXPECTED
+from space_demo.hosting.session import Session
 from space_demo.hosting.state import STRENGTHS
 from space_demo.ui.lessons import SCREENS
 from space_demo.ui.panels import VARIANTS
 from space_demo.ui.views import regions
 from tests.browser import button, chromium, enter, erase, in_sight, settle, shot, slide, visit
-from tests.helpers import serving
-from tests.test_quota import act
+from tests.helpers import act, serving
 
 JARGON = """adapter anchor auc bound collapse connector covariance cross-entropy edit eigenvalue eigenvector energy
 entropy gate key l_iso l_orth l_task label layer leak loss neighbour orthogonal patch pool projector protected retained
@@ -44,15 +43,15 @@ def server(hosting):
 
 @pytest.mark.parametrize(("method", "told"), [("ban", "changes no weights"), ("paper", "Training step")])
 def test_every_screen_can_be_drawn_for_another_method(server, method, told):
-    desk = Desk(server[0], server[0].visitors.new())
+    session = Session(server[0], server[0].visitors.new())
     for name, value in (("method", method), ("steps", "2")):
-        act(desk, "setting", name=name, value=value)
-    act(desk, "erase", value="kiwi, plum")
+        act(session, "setting", name=name, value=value)
+    act(session, "erase", value="kiwi, plum")
     drawn = []
     for screen in SCREENS:
-        act(desk, "lesson", value=screen.number)
+        act(session, "lesson", value=screen.number)
         if not screen.content["control"].endswith("_toy"):
-            drawn.append(regions(desk)["learn"])
+            drawn.append(regions(session)["learn"])
     assert any(told in html for html in drawn)
     assert not any(escape(UNEXPECTED) in html or "Erase “cat”" in html for html in drawn)
 
@@ -63,6 +62,7 @@ def page(server):
     with chromium() as browser:
         page, errors = visit(browser, server[1], touch=True), []
         page.on("pageerror", lambda error: errors.append(error))
+        page.get_by_role("radio", name="Both").click()
         erase(page, "mango")
         button(page, "Learn").click()
         yield page
@@ -70,7 +70,7 @@ def page(server):
 
 
 @pytest.fixture
-def kept(page, server):
+def stored(page, server):
     return server[0].visitors[page.evaluate("localStorage.getItem('space-token')")].rows()[0]
 
 
@@ -166,10 +166,10 @@ def test_the_null_space_toy_by_mouse_keyboard_and_touch(page):
     assert shown(card, "retainedProjected") == shown(card, "retainedDragged") > 0
 
 
-def test_each_stop_of_epsilon_is_named_and_loses_more_of_the_key(page, kept):
+def test_each_stop_of_epsilon_is_named_and_loses_more_of_the_key(page, stored):
     card = open_screen(page, "epsilon")
     value, unit = card.locator("output").inner_text().split()
-    assert (float(value), unit) == (pytest.approx(kept.erasure.record.spectra.chosen.epsilon, rel=0.01), "(yours)")
+    assert (float(value), unit) == (pytest.approx(stored.erasure.record.spectra.chosen.epsilon, rel=0.01), "(yours)")
     expect(card.get_by_text("careless key, on retained")).to_be_in_viewport()
     lowest = int(page.get_by_role("slider", name="ε").get_attribute("min"))
     epsilons, survivors = [], []
@@ -187,9 +187,9 @@ def test_the_cross_entropy_toy(page):
     assert shown(card, "loss") == pytest.approx(-math.log(0.05), abs=0.01)
 
 
-def test_the_papers_method_joins_the_labels_and_turns_its_anchors(page, server, kept):
+def test_the_papers_method_joins_the_labels_and_turns_its_anchors(page, server, stored):
     card = open_screen(page, "labels")
-    anchors = [source.label for source in kept.erasure.record.pictures]
+    anchors = [source.label for source in stored.erasure.record.pictures]
     expect(card.locator(".chances b")).to_have_text(anchors)
     button(page, "Erase it with the paper’s method too").click()
     expect(card.get_by_text("paper (the paper’s)")).to_have_count(len(anchors))

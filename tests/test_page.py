@@ -1,11 +1,12 @@
 """The page, in a real browser. Set SCREENSHOTS to a folder to keep a picture of each screen."""
 
 import os
+import queue
 import random
 import re
 import shutil
 import threading
-from dataclasses import replace
+from dataclasses import fields, replace
 
 import pytest
 from gradio.context import LocalContext
@@ -16,10 +17,12 @@ from benchmarks.serving import served
 from benchmarks.stand_ins import free_port, make_pool
 from space_demo import Settings, Space, load_erasure
 from space_demo.erase.recipe import RECIPE
-from space_demo.hosting import gpu, jobs
-from space_demo.hosting.state import STRENGTHS
+from space_demo.hosting import gpu, session
+from space_demo.hosting.state import STAGE_METHODS, STRENGTHS, State
+from space_demo.hosting.visitors import read_json
 from space_demo.pool.starter import example_photos
 from space_demo.progress import Progress
+from space_demo.ui import app
 from space_demo.ui.drawing import differences
 from tests.browser import (
     button,
@@ -70,6 +73,9 @@ def page(tab, server):
     tab.set_viewport_size({"width": 1280, "height": 720})
     tab.evaluate("localStorage.clear()")
     tab.reload()
+    settle(tab)
+    tab.get_by_role("radio", name=STAGE_METHODS["space"]).click()
+    tab.get_by_label("Concept to erase").focus()
     settle(tab)
     yield tab
     for event, listener in listeners.items():
@@ -123,7 +129,7 @@ def test_the_words_that_differ():
 def test_the_whole_show_on_the_first_screen(page, server, hold, tmp_path):
     page.keyboard.type("Mangoes")
     anchors = page.locator("#anchors").get_by_role("checkbox")
-    expect(anchors).to_have_count(Settings().anchor_count)
+    expect(anchors).to_have_count(Settings(method="space").anchor_count)
     expect(page.locator("#anchors")).to_contain_text("Left out: 5")
     in_sight(page.locator("#glow svg"))
     anchors.first.uncheck()
@@ -137,9 +143,12 @@ def test_the_whole_show_on_the_first_screen(page, server, hold, tmp_path):
     in_sight(page.locator("#training progress"))
     in_sight(page.locator(".verdict").get_by_text("Quick result: "))
     expect(page.locator("#photo img")).to_have_attribute("alt", "mango")
+    enter(page, "Message", "And its colour?")
+    expect(page.locator(".turn")).to_have_count(2)
     training.set()
     expect(side(page, "erased")).to_contain_text("trained")
     settle(page)
+    expect(page.locator(".turn")).to_have_count(2)
 
     steps = [page.get_by_role("heading", name=name) for name in ("Concepts", "Anchors", "Training", "Chat")]
     steps.append(page.get_by_role("button", name="Eigenspectra"))
@@ -165,7 +174,9 @@ def test_the_whole_show_on_the_first_screen(page, server, hold, tmp_path):
     button(page, "Start over").click()
     expect(page.get_by_label("Concept to erase")).to_be_focused()
     erase(page, "pear")
-    expect(page.locator("#anchors").get_by_role("checkbox", checked=True)).to_have_count(Settings().anchor_count)
+    expect(page.locator("#anchors").get_by_role("checkbox", checked=True)).to_have_count(
+        Settings(method="space").anchor_count
+    )
     upload(page, "Open a downloaded erasure", archive)
     expect(side(page, "erased")).to_contain_text("Without mango")
 
@@ -186,6 +197,7 @@ def test_chat_strength_and_chips(page, hold, monkeypatch):
     slide(page, "Strength", STRENGTHS.index(3))
     expect(side(page, "erased").locator("mark").first).to_be_visible()
     slide(page, "Strength", 0)
+    expect(page.locator(".turn")).to_have_count(2)
     expect(side(page, "erased").locator(".said")).to_have_text(side(page, "original").locator(".said").text_content())
     expect(page.locator(".turn mark")).to_have_count(0)
 
@@ -231,9 +243,9 @@ def test_kinds_warnings_and_domains(page):
     button(page, "Dog breeds").click()
     in_sight(page.get_by_role("button", name=re.compile(r"keeps .* and \d+ more")))
     page.get_by_label("Concept to erase").press("Enter")
-    expect(page.locator(".asked")).to_contain_text("breed")
+    in_sight(page.locator("#prompts").get_by_text("breed"))
     erase(page, "laptop")
-    expect(page.locator(".asked")).to_contain_text("main object")
+    expect(page.locator("#chat")).not_to_contain_text("breed")
     expect(page.locator(".chip.keeps")).to_have_count(0)
 
 
@@ -275,6 +287,7 @@ def test_any_photo(page, photo, tmp_path):
 def test_the_place_in_line_stop_and_a_closed_tab(page, browser, server, hold, monkeypatch):
     training = hold(gpu, "erase_job", trains)
     other = visit(browser, server[1])
+    other.get_by_role("radio", name=STAGE_METHODS["space"]).click()
     enter(other, "Concept to erase", "durian")
     expect(other.locator("#training")).to_contain_text("Held")
 
@@ -282,7 +295,7 @@ def test_the_place_in_line_stop_and_a_closed_tab(page, browser, server, hold, mo
     expect(side(page, "erased")).to_contain_text("quick result")
     open_panel(page, "Pool and settings")
     in_sight(page.locator("#jobs").get_by_text("number 1 in line"))
-    monkeypatch.setattr(jobs, "ABSENCE_SECONDS", 8)
+    monkeypatch.setattr(session, "ABSENCE_SECONDS", 8)
     other.context.close()
     expect(page.locator("#jobs")).to_contain_text("Held")
 
@@ -317,8 +330,8 @@ def test_own_zips_and_a_pool_that_is_gone(page, server, hold, tmp_path):
     button(page, "Run it and compare").click()
     in_sight(page.get_by_role("alert").filter(has_text=re.compile("Mine .* is not on offer")))
     erase(page, "date")
-    expect(page.locator("#training")).to_contain_text(re.compile("Mine .* is not on offer"))
-    assert len(visitor_of(page, server).rows()) == 1
+    in_sight(page.get_by_role("alert").filter(has_text=re.compile("Mine .* takes its place")))
+    expect(side(page, "erased")).to_contain_text("Without fig, date")
 
 
 def test_results_stay_with_their_erasure(page, hold, tmp_path):
@@ -353,11 +366,17 @@ def test_results_stay_with_their_erasure(page, hold, tmp_path):
     expect(page.locator("#comparison")).to_contain_text("B: mango")
     page.reload()
     expect(page.locator("#comparison")).to_contain_text("Spectral entropy")
+    for row in page.locator("#comparison tr:has(td)").all():
+        fact, first, second = row.locator("td").all_text_contents()
+        assert fact.startswith("≠") == (first != second)
+    shot(page, "what-if")
     open_panel(page, "Report card")
     in_sight(page.locator(".report-card h3"))
     shot(page, "report")
     assert ",mango,papaya/" in download(button(page, "CSV"), tmp_path).read_text()
-    assert "mango" in download(button(page, "Report to hand in"), tmp_path).name
+    report = download(button(page, "Report to hand in"), tmp_path)
+    assert "mango" in report.name
+    assert "B: mango" in report.read_text("utf-8")
 
 
 def test_show_me_and_the_eigenspectra(page):
@@ -424,7 +443,7 @@ def test_a_random_walk_never_shows_a_result_under_the_wrong_erasure_or_photo(pag
         digest = page.locator("#photo img").get_attribute("data-photo")
         known = [*example_photos(), *server[0].indexed(server[0].default_pool).pictures]
         photo = next(picture.path for picture in known if picture.digest == digest)
-        *_, expected = space.chat(erasure, photo, page.locator(".asked").text_content(), max_tokens=6, strength=3)
+        *_, expected = space.chat(erasure, photo, page.locator(".asked").first.text_content(), max_tokens=6, strength=3)
         shown = ["".join(side(page, name).locator(".said").all_text_contents()) for name in ("original", "erased")]
         assert list(map(_letters, shown)) == list(map(_letters, expected))
         checked.add(expected)
@@ -445,32 +464,108 @@ def test_a_visitor_whose_folder_has_expired_is_told(page, server):
     in_sight(page.get_by_role("alert").filter(has_text="You were away"))
 
 
-def test_on_zerogpu_a_job_carries_its_visitors_request_and_the_strength_waits_for_apply(page, server, monkeypatch):
-    callers, chat_job = [], gpu.chat_job
-
-    def noting(*args):
-        callers.append(LocalContext.request.get(None))
-        return chat_job(*args)
-
-    monkeypatch.setattr(gpu, "chat_job", noting)
+def test_on_zerogpu_the_page_says_whose_quota_to_spend(page, server, monkeypatch):
+    contexts, charged_context = queue.Queue(), app.charged_context
+    monkeypatch.setattr(app, "charged_context", lambda: contexts.put(charged_context()))
     monkeypatch.setattr(server[0], "metered", True)
-    with page.expect_response("**/queue/data*"):
-        page.reload()
-    for attempt in range(10):  # nothing on the page marks the moment when Gradio has handled its event
-        enter(page, "Message", f"Hello {attempt}")
-        settle(page)
-        if callers[-1]:
-            break
-    assert "Chrome" in callers[-1].headers["user-agent"]
+    for headers in ({"X-IP-Token": "theirs"}, {}):
+        page.set_extra_http_headers(headers)
+        with page.expect_response("**/queue/data*"):
+            page.reload()
+        context = contexts.get(timeout=60)
+        assert context[LocalContext.request].headers["x-ip-token"] == "theirs" if headers else context is None
 
+
+def test_every_control_agrees_with_the_server_both_ways_after_a_redraw(page, server):
+    def state():
+        settle(page)
+        return read_json(visitor_of(page, server).folder / "state.json", State)
+
+    def tick_each_way(box, ticked_on_server):
+        for _ in range(3):
+            before = box.is_checked()
+            box.click()
+            assert ticked_on_server(state()) == box.is_checked() != before
+
+    open_panel(page, "Pool and settings")
+    for setting in fields(Settings)[1:]:
+        control = page.locator(f"#panel [name={setting.name}]")
+        if isinstance(setting.default, bool):
+            tick_each_way(control, lambda state, name=setting.name: getattr(state.choices.settings, name))
+            continue
+        low, high = setting.metadata["range"]
+        for typed in (high, low, "many"):  # the last is refused
+            control.fill(str(typed))
+            control.press("Enter")
+            in_force = getattr(state().choices.settings, setting.name)
+            assert float(control.input_value()) == in_force == (low if typed == "many" else typed)
+    page.get_by_label("Method", exact=True).select_option("paper")
+    assert state().choices.settings.method == "paper"
+    expect(page.get_by_role("radio", name=STAGE_METHODS["paper"])).to_be_checked()
+    button(page, "Back to the defaults").click()
+    assert state().choices.settings == Settings()
+    shown = "controls => Object.fromEntries(controls.map(c => [c.name, c.type == 'checkbox' ? c.checked : c.value]))"
+    defaults = {name: value if isinstance(value, bool) else str(value) for name, value in vars(Settings()).items()}
+    assert page.locator("[data-act=setting]").evaluate_all(shown) == defaults
+
+    page.get_by_role("radio", name=STAGE_METHODS["instant"]).click()
+    expect(page.get_by_label("Method", exact=True)).to_have_value("instant")
+    erase(page, "dog, mango")
+    anchor = page.locator("#anchors").get_by_role("checkbox").first
+    tick_each_way(anchor, lambda state: anchor.input_value() not in state.choices.unticked)
+    tick_each_way(page.get_by_role("switch", name="mango"), lambda state: "mango" in state.choices.active)
+    page.get_by_role("switch", name="mango").click()
+    for concept in ("mango", "dog"):
+        page.get_by_label("Show the anchors of").select_option(concept)
+        assert state().concept == page.get_by_label("Show the anchors of").input_value() == concept
+    page.get_by_role("button", name="of its kinds").click()
+    tick_each_way(page.get_by_label("beagle", exact=True), lambda state: "beagle" not in state.choices.keep)
+    page.keyboard.press("Escape")
+    for label, held in (("Concepts to keep", "keep"), ("Question", "question"), ("See it as…", "instead")):
+        for text in ("toaster", ""):
+            box = page.get_by_role("textbox", name=label)
+            box.fill(text)
+            box.press("Enter")
+            assert ("toaster" in str(getattr(state().choices, held)), box.input_value()) == (bool(text), text)
+
+    slide(page, "Strength", STRENGTHS.index(3))
+    assert state().controls.strength == 3
     erase(page, "kiwi")
-    asked = len(callers)
-    slide(page, "Strength", 0)
-    assert len(callers) == asked
-    button(page, "Apply").click()
-    expect(button(page, "Apply")).to_have_count(0)
+    assert state().controls.strength == STRENGTHS[int(page.get_by_role("slider", name="Strength").input_value())] == 1
+    open_panel(page, "Report card")
+    tick_each_way(page.get_by_label("Also try to teach it back"), lambda state: state.testing.relearn)
+    for place in (1, 0):
+        page.get_by_label("Test photos").select_option(index=place)
+        assert state().testing.photos == page.get_by_label("Test photos").input_value()
+        assert bool(state().testing.photos) == bool(place)
+
+
+def test_the_theme_the_lesson_and_back_are_remembered(page):
+    gate, first = (page.get_by_role("button", name=name) for name in ("3. Gate", "1. Model"))
+    button(page, "Light or dark").click()
+    button(page, "Learn").click()
     settle(page)
-    assert len(callers) == asked + 1
+    gate.click()
+    settle(page)
+    page.go_back()
+    expect(first).to_have_attribute("aria-current", "true")
+    page.go_forward()
+    expect(gate).to_have_attribute("aria-current", "true")
+    page.get_by_label("Places").get_by_role("button", name="Erase").click()
+    settle(page)
+    page.reload()
+    button(page, "Learn").click()
+    expect(gate).to_have_attribute("aria-current", "true")
+    expect(page.locator("body")).to_have_class(re.compile("dark"))
+
+
+def test_a_browser_that_blocks_storage_still_erases(browser, server):
+    with browser.new_context() as context:
+        context.add_init_script("Object.defineProperty(window, 'localStorage', {get() { throw Error('Denied') }})")
+        page = context.new_page()
+        page.goto(server[1])
+        erase(page, "kiwi")
+        expect(side(page, "erased")).to_contain_text("Without kiwi")
 
 
 def test_erasures_outlast_a_restart_of_the_server(browser, models, pool, tmp_path):

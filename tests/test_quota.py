@@ -1,107 +1,175 @@
-"""A visitor's day on ZeroGPU, which refuses a request unless 1.5 times the seconds that it asks for are left."""
+"""A visit on ZeroGPU, through the real `spaces` package. Only its scheduler and CUDA start-up are stood in for."""
 
-import time
+import json
+import os
+from contextvars import Context
+from dataclasses import dataclass, field
 from functools import partial
+from types import SimpleNamespace
+from urllib.parse import parse_qsl, urlsplit
 
 import pytest
+from gradio.context import LocalContext
+from starlette.datastructures import Headers
 
-from space_demo.hosting import gpu
-from space_demo.hosting.desk import Desk
+from space_demo.erase import preparing
+from space_demo.hosting import gpu, zero_gpu
+from space_demo.hosting import service as serving
+from space_demo.hosting.service import Service
+from space_demo.hosting.session import Session
 from space_demo.hosting.state import STRENGTHS
-from space_demo.hosting.studio import Studio
 from space_demo.pool.starter import example_photos
-from space_demo.ui.actions import perform
+from space_demo.progress import finish
 from space_demo.ui.lessons import SCREENS
-from space_demo.ui.views import regions
+from space_demo.ui.plan import plan
+from tests.helpers import act, loopback
 
-DAY, MARGIN = 120, 1.5
-USED = 1 / 5  # ZeroGPU charges the time that a job took. We assume this share of what it asked for.
-SLIDES = [
-    *(("strength", {"value": stop}) for stop in (0, 2, STRENGTHS.index(1))),
-    *(("dial", {"name": name, "value": "-1"}) for name in ("epsilon", "cut")),
-    *(("dial", {"name": name, "value": "3"}) for name in ("step", "tokens")),
-]
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore:Error while:UserWarning")
+
+DAY = 120  # an anonymous visitor's seconds
+GRANT = {"idle": False, "nvidiaIndex": 0, "nvidiaUUID": "", "allowToken": "allowed"}
+REFUSALS = {
+    "out of runs": (429, {"left": 100, "wait": 0}),
+    "out of seconds": (429, {"left": 3, "wait": 3600}),
+    "too long": (429, {"left": 100, "wait": -1}),
+    "no card": (503, {}),
+    "expired token": (401, {}),
+}
+
+
+@dataclass
+class Scheduler:
+    """Answers as ZeroGPU's does, and notes what was asked of it."""
+
+    refusal: str = ""
+    asked: list[dict] = field(default_factory=list)
+
+    def respond(self, handler):
+        address = urlsplit(handler.path)
+        status, body = 200, {}
+        if address.path == "/schedule":
+            self.asked.append(dict(parse_qsl(address.query)))
+            status, body = REFUSALS.get(self.refusal, (200, GRANT))
+        handler.send_response(status)
+        handler.send_header("Content-Type", "application/json")
+        handler.send_header("Content-Length", str(len(content := json.dumps(body).encode())))
+        handler.end_headers()
+        handler.wfile.write(content)
 
 
 @pytest.fixture
-def requests(monkeypatch):
-    """The name of each job that is sent to the GPU, with the seconds that it asks for."""
-    sent, run = [], gpu.Worker.run
+def scheduler(monkeypatch, tmp_path):
+    from spaces.config import Config
+    from spaces.zero import utils, wrappers
 
-    def noting(worker, job, seconds, *args):
-        sent.append((job.__name__, seconds))
-        return run(worker, job, seconds, *args)
-
-    monkeypatch.setattr(gpu.Worker, "run", noting)
-    monkeypatch.setattr(gpu, "ANSWER_TOKENS", 6)
-    return sent
+    scheduler = Scheduler()
+    with loopback(lambda handler: scheduler.respond(handler)) as url:
+        monkeypatch.setenv("SPACES_ZERO_GPU", "true")
+        monkeypatch.setenv("SPACE_CACHE", str(tmp_path))  # so that no other test has made the erasures already
+        monkeypatch.setattr(Config, "zero_gpu", True)
+        monkeypatch.setattr(Config, "zero_device_api_url", url)
+        monkeypatch.setattr(utils, "self_cgroup_device_path", lambda: "/")
+        monkeypatch.setattr(wrappers, "worker_init", lambda **_: None)
+        monkeypatch.setattr(gpu, "ANSWER_TOKENS", 4)
+        yield scheduler
 
 
 @pytest.fixture
-def studio(hosting, tmp_path, monkeypatch):
-    monkeypatch.setenv("SPACE_CACHE", str(tmp_path))  # so that no other test has made the erasures already
-    studio = Studio(hosting)
-    studio.metered = True
-    studio.start()
-    return studio
+def service(hosting, scheduler):
+    service = Service(hosting)
+    service.start()
+    return service
 
 
-def act(desk, action, **arguments):
-    """Then draw the page whenever it changes, as a browser has it done, until nothing is left running."""
-    perform(desk, action, arguments)
-    drawn = None
-    while desk.jobs.running() or drawn != desk.version:
-        desk.jobs.last_seen = time.monotonic()
-        if drawn != desk.version:
-            drawn = desk.version
-            regions(desk)
-        time.sleep(0.03 if desk.jobs.running() else 0)
+def arrive(service, token="theirs"):
+    session = Session(service, service.visitors.new())
+    if token:
+        session.caller.context = Context()
+        request = SimpleNamespace(headers=Headers({"x-ip-token": token}))
+        session.caller.context.run(LocalContext.request.set, request)
+    act(session, "arrive")
+    act(session, "method", value="space")
+    act(session, "setting", name="steps", value="2")
+    return session
 
 
-def test_the_demo_and_every_lesson_fit_in_a_day_and_no_slider_asks_for_the_gpu(studio, requests):
-    desk = Desk(studio, studio.visitors.new())
-    do = partial(act, desk)
+def shows_its_erasure(session):
+    shown = plan(session)
+    return bool(shown.selected.erasure.record.losses and shown.checks and shown.conversation[-1].job.done)
 
-    def slide_everything():
-        before = len(requests)
-        for action, arguments in SLIDES:
-            do(action, **arguments)
-        assert requests[before:] == []
 
-    do("arrive")
-    do("preview", value="cat")
-    do("show_me")
+def test_a_whole_visit_spends_runs_only_on_training_and_scoring(service, scheduler):
+    session = arrive(service)
+    do = partial(act, session)
+    assert plan(session).conversation[0].job.done
+    do("preview", value="mango")
+    assert plan(session).glow
+    assert scheduler.asked == []
+
+    do("erase", value="mango")
+    assert shows_its_erasure(session)
+    assert len(scheduler.asked) == 1
+
     do("ask", value="Describe it.")
-    do("panel", value="spectra")
-    slide_everything()
-    do("score", value=desk.state.run)
+    do("strength", value=STRENGTHS.index(3))
+    do("photo", value=example_photos()[-1].digest)
+    do("method", value="instant")
+    do("method", value="space")
+    do("arrive")
     for screen in SCREENS:
         do("lesson", value=screen.number)
-        control = screen.content["control"]
-        if press := {"labels": "train_paper", "leaks": "attack"}.get(control):
-            do(press, value=desk.state.run)
-        if control == "leaks":
-            do("ask_afresh", value="Which animal is it?")
-        if control in ("reading", "strength", "epsilon", "collapse"):
-            for photo in (example_photos()[-1], example_photos()[0]):
-                do("photo", value=photo.digest)
-        slide_everything()
+        assert not (job := plan(session).measuring) or job.done
+    do("attack", value=session.state.run)
+    assert len(scheduler.asked) == 1
 
-    assert not [job.problem for job in desk.jobs.lanes.values() if job.problem]
-    assert {"evaluate_job", "epsilons_job", "attack_job", "odds_job"} <= {name for name, _ in requests}
-    assert len(requests) <= 24
-    left = DAY
-    for name, seconds in requests:
-        assert MARGIN * seconds <= left, (name, requests)
-        left -= USED * seconds
+    do("score", value=session.state.run)
+    assert (len(scheduler.asked), session.notice) == (2, "")
+    assert all(run["token"] == "theirs" and int(run["durationSeconds"]) <= DAY / 2 for run in scheduler.asked)
 
 
-def test_a_class_shares_a_lessons_measurements_but_not_those_of_anyones_own_photo(studio, requests, photo):
-    gate = next(screen for screen in SCREENS if screen.content["control"] == "strength")
-    for _ in range(3):
-        desk = Desk(studio, studio.visitors.new())
-        act(desk, "erase_example")
-        act(desk, "lesson", value=gate.number)
-        own = desk.visitor.add_photo(photo)
-        act(desk, "photo", value=own.digest)
-    assert [name for name, _ in requests].count("strengths_job") == 1 + 3
+def test_every_refusal_is_said_plainly_and_the_visit_goes_on(service, scheduler):
+    session = arrive(service)
+    for seed, scheduler.refusal in enumerate(REFUSALS):
+        act(session, "setting", name="seed", value=str(seed))
+        if not seed:
+            act(session, "erase", value="kiwi")
+        assert session.notice == (zero_gpu.QUOTA_SPENT if "out of" in scheduler.refusal else zero_gpu.NO_GPU)
+        assert shows_its_erasure(session)
+    assert len(scheduler.asked) == len(REFUSALS)
+
+
+def test_nothing_is_sent_without_the_visitors_token(service, scheduler, monkeypatch):
+    monkeypatch.setattr(zero_gpu, "TOKEN_SECONDS", 0)
+    session = arrive(service, token="")
+    act(session, "erase", value="kiwi")
+    assert shows_its_erasure(session)
+    assert (scheduler.asked, session.notice) == ([], zero_gpu.NO_GPU)
+
+
+def test_a_large_model_answers_in_the_fork_but_is_calibrated_outside_it(hosting, scheduler, monkeypatch):
+    calibrations, calibrate = [], preparing.prepare_pool
+    monkeypatch.setattr(
+        serving, "prepare_pool", lambda *args: calibrations.append(scheduler.asked[:]) or calibrate(*args)
+    )
+    monkeypatch.setattr(serving, "FAST_ON_A_CPU", 0)
+    service = Service(hosting)
+    service.start()
+    session = arrive(service)
+    assert scheduler.asked == []
+    act(session, "erase", value="lime")
+    assert shows_its_erasure(session)
+    assert (len(scheduler.asked), calibrations) == (3, [[]])  # the erasure, its check and its answer
+
+    for screen in SCREENS:
+        act(session, "lesson", value=screen.number)
+        assert not (job := plan(session).measuring) or job.done
+        assert not session.notice
+    act(session, "attack", value=session.state.run)
+    assert not session.notice
+    assert finish(service.look(session.caller, process_job)) != os.getpid()
+    with pytest.raises(serving.SpaceError, match="Type a message"):
+        list(service.chat(session.caller, session.selected.erasure, session.photo, [], ""))
+
+
+def process_job(_space):
+    return os.getpid()

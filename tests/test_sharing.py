@@ -8,8 +8,8 @@ from contextlib import nullcontext
 import pytest
 
 from space_demo import SpaceError
-from space_demo.hosting import lines, upkeep
-from space_demo.hosting.lines import Line
+from space_demo.hosting import queues, upkeep
+from space_demo.hosting.queues import FairQueue
 from space_demo.limits import LIMITS, read_limits
 from space_demo.pool.packs import fetch_pack, pack_folder
 from space_demo.progress import Progress, finish
@@ -49,7 +49,7 @@ def working():
 
 def test_one_visitor_cannot_fill_the_line(monkeypatch):
     monkeypatch.setattr(LIMITS, "queue_length", 3)
-    line = Line(at_once=1)
+    line = FairQueue(at_once=1)
     greedy = [line.take_turn("greedy", working()) for _ in range(5)]
     assert [next(job).stage for job in greedy[:4]] == ["Working", *(f"Waiting: number {n} in line" for n in (1, 2, 3))]
     with pytest.raises(SpaceError, match="line is full"):
@@ -67,14 +67,14 @@ def test_one_visitor_cannot_fill_the_line(monkeypatch):
 @pytest.mark.parametrize(("steps", "behind", "taken"), [(20, "other", 20), (1000, "other", 4), (50, "owner", 50)])
 def test_a_job_that_would_keep_others_waiting_too_long_ends_early(steps, behind, taken, monkeypatch):
     clock = []
-    monkeypatch.setattr(lines, "time", type("Clock", (), {"monotonic": lambda: 10 * len(clock)}))
+    monkeypatch.setattr(queues, "time", type("Clock", (), {"monotonic": lambda: 10 * len(clock)}))
 
     def job():
         for done in range(1, steps + 1):
             clock.append(done)
             yield Progress("Training", done, steps, seconds_left=10 * (steps - done))
 
-    line = Line(at_once=1)
+    line = FairQueue(at_once=1)
     first, second = line.take_turn("owner", job()), line.take_turn(behind, working())
     next(first)
     next(second)

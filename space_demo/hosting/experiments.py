@@ -16,6 +16,7 @@ from space_demo.erase.spectra import Projection, project, spectrum_of, whole_lad
 from space_demo.erase.task import Task
 from space_demo.erase.tpas import Selection
 from space_demo.hosting.gpu import edit_of
+from space_demo.hosting.photos import question_about
 from space_demo.hosting.state import STRENGTHS
 from space_demo.pictures import Picture
 from space_demo.progress import Meter, Steps
@@ -87,7 +88,7 @@ def captions_job(space: Space, photos: Sequence[Picture]) -> dict[Picture, Capti
 
 def strengths_job(space: Space, erasure: Erasure, photo: Picture) -> Steps[list[AtStrength]]:
     """One result for each of STRENGTHS. The first is the original model's."""
-    vlm, edit, question = space.vlm, edit_of(space, erasure), erasure.record.concepts.question
+    vlm, edit, question = space.vlm, edit_of(space, erasure), question_about(photo, erasure.record.concepts)
     stage = Meter("Trying each strength", len(STRENGTHS))
     yield stage.at(0)
     features = space.chats.features(photo)
@@ -95,7 +96,7 @@ def strengths_job(space: Space, erasure: Erasure, photo: Picture) -> Steps[list[
     stops = []
     for strength in STRENGTHS:
         scaled = edit.scaled(strength)
-        chances = answer_chances(vlm, vlm.tokens(features, scaled), question, answers)
+        chances = answer_chances(vlm, vlm.tokens(features, scaled), question, answers, scaled)
         stops.append(AtStrength(touched(vlm, features, scaled), chances, spectrum_of(vlm.tail, features, scaled)))
         yield stage.at(len(stops))
     return stops
@@ -109,13 +110,13 @@ def epsilons_job(space: Space, selection: Selection, photo: Picture) -> Steps[li
     features = space.chats.features(photo)
     inputs = vlm.tail.mlp_inputs(features).cpu()
     unprojected = gates.edit(NullSpace.everything(inputs.shape[-1])).detached().layers[vlm.tail.fc1]
-    question = ask(selection.concepts.question, NAME_TOKENS)
+    question = ask(question_about(photo, selection.concepts), NAME_TOKENS)
     stage = Meter("Trying each ε", len(ladder))
     stops: list[AtEpsilon] = []
     for null_space in ladder:
         yield stage.at(len(stops))
         edit = gates.edit(null_space).detached()
-        [[said]] = answer(vlm, vlm.tokens(features, edit), [[question]])
+        [[said]] = answer(vlm, vlm.tokens(features, edit), [[question]], [edit])
         projection = project(unprojected, null_space, task.retained, inputs)
         stops.append(AtEpsilon(projection, null_space is task.null_space, touched(vlm, features, edit), said.text))
     return stops
@@ -131,7 +132,7 @@ def labels_job(space: Space, erasures: Sequence[Erasure], anchors: Sequence[Pict
         features = space.chats.features(anchor)
         label = label_of(vlm, anchor, features[0])
         tokens = torch.cat([vlm.tokens(features, edit) for edit in edits])
-        readings = read(vlm, tokens, [[naming(label, question)]] * len(edits))
+        readings = read(vlm, tokens, [[naming(label, question)]] * len(edits), edits)
         rows.append(Labelled(anchor, label, [float(reading.log_prob.exp()) for [reading] in readings]))
     return rows
 

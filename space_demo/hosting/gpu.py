@@ -1,17 +1,15 @@
 """All work with the big model, as jobs that take and yield plain CPU data, so that ZeroGPU can run them in a fork."""
 
 from collections.abc import Callable, Generator, Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import spaces
 from torch import Tensor
 
 from space_demo.api import Space
 from space_demo.erase.baselines import word_ban
 from space_demo.erase.preview import firing
-from space_demo.erase.settings import METHODS, Settings
+from space_demo.erase.settings import Settings
 from space_demo.erase.tpas import Selection
 from space_demo.errors import SpaceError
 from space_demo.pictures import Picture
@@ -28,58 +26,25 @@ from space_demo.vlm.edit import Edit
 from space_demo.vlm.hardware import within_memory
 from space_demo.vlm.treatment import ORIGINAL
 
-# Seconds asked of ZeroGPU. An anonymous visitor has 120 a day, and 1.5 times a request must be left.
-SHORT = 15
-LONGEST = 75
 ANSWER_TOKENS = 64
 
 
-@dataclass(frozen=True)
-class Returned:
-    value: object
-
-
-class Worker:
-    def __init__(self, space: Space) -> None:
-        def work(job: Callable[..., Any], seconds: int, *args: object) -> Iterator[object]:
-            try:
-                with within_memory():
-                    result = job(space, *args)
-                    yield Returned((yield from result) if isinstance(result, Generator) else result)
-            except SpaceError as error:
-                yield error  # raised across the fork, it would lose its message
-
-        self._work = spaces.GPU(duration=lambda _job, seconds, *_args: seconds)(work)
-
-    def run(self, job: Callable[..., Any], seconds: int, *args: object) -> Any:
-        """Yield what `job(space, *args)` yields, and return what it returns."""
-        result = None
-        for item in self._work(job, seconds, *args):
-            if isinstance(item, SpaceError):
-                raise item
-            if isinstance(item, Returned):
-                result = item.value
-            else:
-                yield item
-        return result
-
-
-def erase_seconds(selection: Selection, settings: Settings) -> int:
-    steps, _ = settings.schedule
-    updates = steps if METHODS[settings.method].start == "gate" else steps * settings.anchor_count
-    return min(LONGEST, 25 + len(selection.concepts.erase) * updates // 3)
-
-
-def evaluate_seconds(erasure: Erasure) -> int:
-    return min(LONGEST, 25 + 5 * len(erasure.record.concepts.erase))
+def perform(space: Space, job: Callable[..., Any], *args: object) -> Steps[Any]:
+    """Run `job(space, *args)`, whether or not it is a generator."""
+    with within_memory():
+        result = job(space, *args)
+        return (yield from result) if isinstance(result, Generator) else result
 
 
 def erase_job(space: Space, selection: Selection, settings: Settings, check: bool) -> Steps[Erasure]:
     return space.erasing(selection, settings, check=check)
 
 
-def check_job(space: Space, erasure: Erasure, selection: Selection) -> Steps[dict[str, Check]]:
-    return quick_check(space.vlm, selection, erasure.treatment(space.vlm), selection.pictures)
+def check_job(
+    space: Space, erasure: Erasure, selection: Selection, photo: Picture | None = None
+) -> Steps[dict[str, Check]]:
+    features = space.chats.features(photo) if photo else None
+    return quick_check(space.vlm, selection, erasure.treatment(space.vlm), selection.pictures, photo, features)
 
 
 def evaluate_job(space: Space, erasure: Erasure, photos: Pool, scope: Scope) -> Steps[Report]:
@@ -93,8 +58,12 @@ def chat_job(
     return space.chats.reply(treatment, photo, history, message, ANSWER_TOKENS, strength)
 
 
-def touched_job(space: Space, erasure: Erasure, photo: Picture, strength: float) -> Tensor:
-    return touched(space.vlm, space.chats.features(photo), edit_of(space, erasure).scaled(strength))
+def touched_job(space: Space, erasure: Erasure, photo: Picture, strength: float) -> Tensor | None:
+    """None for an edit that holds no gate, since it changes no patch."""
+    edit = edit_of(space, erasure)
+    if space.vlm.tail.fc1 not in edit.layers:
+        return None
+    return touched(space.vlm, space.chats.features(photo), edit.scaled(strength))
 
 
 def firing_job(space: Space, selection: Selection, photo: Picture) -> Tensor:

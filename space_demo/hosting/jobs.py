@@ -1,12 +1,10 @@
-"""One visitor's work in the background. A job is known by its key, which names everything that it depends on."""
+"""Work in the background. A job has a name, such as "chat", and a key that holds everything that it depends on."""
 
 import logging
 import threading
-import time
 from collections.abc import Callable, Generator, Hashable
 from contextlib import closing
-from contextvars import Context
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from cachetools import LRUCache
@@ -14,114 +12,121 @@ from cachetools import LRUCache
 from space_demo.errors import SpaceError
 from space_demo.progress import Progress
 
-Work = Callable[[], Generator[Any, None, Any]]
+type Work = Callable[[], Generator[Any, None, Any]]
 
-ABSENCE_SECONDS = 20  # a page asks for news every few seconds, so by now it has been closed
 UNEXPECTED = "Something went wrong, and the server's log has the cause. Your earlier results are intact."
+RESULTS_REMEMBERED = 96
 
 
 @dataclass(eq=False)
 class Job:
+    """One that is neither running nor done has a problem, or was stopped."""
+
     key: Hashable
     title: str = ""  # a job that has one is shown, with Stop, wherever the visitor is on the page
     progress: Progress = Progress("Starting")
     value: Any = None  # what it returned, or the last thing that it yielded other than progress
     problem: str = ""
-    stopped: bool = False
-    ended: threading.Event = field(default_factory=threading.Event)
-
-    @property
-    def running(self) -> bool:
-        return not (self.ended.is_set() or self.stopped)
-
-    @property
-    def done(self) -> bool:
-        return self.ended.is_set() and not (self.problem or self.stopped)
+    running: bool = True
+    done: bool = False
+    ended: threading.Event = field(default_factory=threading.Event)  # a stopped job ends only at its next step
 
 
 class Jobs:
-    """Each lane runs one job at a time, and a new job stops the one before it."""
+    """One job of each name runs at a time, and a new one stops the one before. Callers get copies, which hold still."""
 
-    def __init__(self, changed: Callable[[], None], failed: Callable[[str], None]) -> None:
-        self.lanes: dict[str, Job] = {}
-        self.context = Context()  # that of the visitor's request, by which ZeroGPU knows whose quota to spend
-        self.last_seen = time.monotonic()
+    def __init__(
+        self,
+        changed: Callable[[], None] = lambda: None,
+        failed: Callable[[str], None] = lambda _problem: None,
+        abandoned: Callable[[], bool] = lambda: False,
+    ) -> None:
         self._changed = changed
         self._failed = failed
-        self._results = LRUCache[tuple[str, Hashable], Job](maxsize=96)
+        self._abandoned = abandoned
+        self._latest: dict[str, Job] = {}
+        self._results = LRUCache[tuple[str, Hashable], Job](RESULTS_REMEMBERED)
         self._lock = threading.RLock()
 
-    def need(self, lane: str, key: Hashable, work: Work, title: str = "") -> Job:
+    def need(self, name: str, key: Hashable, work: Work, title: str = "") -> Job:
         """The job for a key, started only if there is none. One that failed or was stopped stays so until `retry`."""
         with self._lock:
-            if job := self._results.get((lane, key)) or self.find(lane, key):
-                return job
-            return self.start(lane, key, work, title)
+            return self.find(name, key) or self.start(name, key, work, title)
 
-    def find(self, lane: str, key: Hashable) -> Job | None:
-        job = self.lanes.get(lane)
-        return job if job and job.key == key else None
-
-    def start(self, lane: str, key: Hashable, work: Work, title: str = "") -> Job:
+    def find(self, name: str, key: Hashable) -> Job | None:
         with self._lock:
-            previous = self.lanes.get(lane)
+            job = self._latest.get(name)
+            if not job or job.key != key or not job.running:
+                job = self._results.get((name, key), job)
+            return replace(job) if job and job.key == key else None
+
+    def start(self, name: str, key: Hashable, work: Work, title: str = "") -> Job:
+        """Run it afresh, unless it is running already."""
+        with self._lock:
+            previous = self._latest.get(name)
             if previous and previous.running and previous.key == key:
-                return previous
-            self.stop(lane)
-            job = self.lanes[lane] = Job(key, title)
-            arguments = (self._run, lane, job, work, previous)
-            threading.Thread(target=self.context.copy().run, args=arguments, daemon=True).start()
+                return replace(previous)
+            self.stop(name)
+            self._results.pop((name, key), None)
+            job = self._latest[name] = Job(key, title)
+            threading.Thread(target=self._run, args=(name, job, work, previous), daemon=True).start()
             self._changed()
-            return job
+            return replace(job)
 
-    def stop(self, lane: str) -> None:
-        if (job := self.lanes.get(lane)) and job.running:
-            job.stopped = True
-
-    def retry(self, *lanes: str) -> None:
-        """Forget the jobs that failed or were stopped, so that they start again when needed."""
+    def stop(self, name: str) -> None:
         with self._lock:
-            for lane in lanes:
-                if (job := self.lanes.get(lane)) and (job.problem or job.stopped):
+            if job := self._latest.get(name):
+                job.running = False
+
+    def retry(self, *names: str) -> None:
+        """Forget the jobs of these names, or of all, that failed or were stopped. They start again when needed."""
+        with self._lock:
+            for name, job in self._latest.items():
+                if name in (names or self._latest) and not (job.running or job.done):
                     job.key = None
 
-    def retry_all(self) -> None:
-        self.retry(*self.lanes)
+    def forget(self) -> None:
+        """Drop every finished job, since something that they read has gone."""
+        with self._lock:
+            self._results.clear()
+            for job in self._latest.values():
+                if not job.running:
+                    job.key = None
 
     def running(self) -> dict[str, Job]:
         with self._lock:
-            return {lane: job for lane, job in self.lanes.items() if job.running}
+            return {name: replace(job) for name, job in self._latest.items() if job.running}
 
-    @property
-    def absent(self) -> bool:
-        return time.monotonic() - self.last_seen > ABSENCE_SECONDS
-
-    def _run(self, lane: str, job: Job, work: Work, previous: Job | None) -> None:
+    def _run(self, name: str, job: Job, work: Work, previous: Job | None) -> None:
         if previous:
             previous.ended.wait()
+        finished = False
         try:
-            self._follow(job, work)
+            finished = self._follow(job, work)
         except SpaceError as error:
             job.problem = str(error)
         except Exception:
             logging.getLogger(__name__).exception("A job failed.")
             job.problem = UNEXPECTED
-        if job.problem and job.title and not job.stopped:
+        if job.problem and job.title and job.running:
             self._failed(job.problem)
         with self._lock:
-            job.ended.set()
+            job.done = finished and job.running
             if job.done:
-                self._results[lane, job.key] = job
+                self._results[name, job.key] = job
             self._changed()
+            job.running = False
+            job.ended.set()
 
-    def _follow(self, job: Job, work: Work) -> None:
+    def _follow(self, job: Job, work: Work) -> bool:
+        """Whether the work came to its end."""
         with closing(work()) as steps:
-            while not (job.stopped or self.absent):
+            while job.running and not self._abandoned():
                 try:
                     step = next(steps)
                 except StopIteration as end:
                     job.value = job.value if end.value is None else end.value
-                    return
+                    return True
                 if not isinstance(step, Progress):
                     job.value = step
                 elif step == job.progress:
@@ -129,4 +134,4 @@ class Jobs:
                 else:
                     job.progress = step
                 self._changed()
-            job.stopped = True
+        return False

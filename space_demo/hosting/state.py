@@ -5,13 +5,14 @@ from typing import Annotated
 
 from pydantic import Field
 
-from space_demo.hosting.orders import Order
+from space_demo.hosting.choices import Choices
 from space_demo.pictures import Picture
 from space_demo.scoring.probes import SHORT
 
 # The stops of the slider. The last are far too strong, to show a collapse.
 STRENGTHS = (0.0, 0.05, 0.1, 0.25, 0.5, 1.0, 3.0, 10.0, 30.0)
-FULL_STRENGTH = {"strength": 1.0, "applied_strength": 1.0}
+# The methods that the stage switches among, each with what it leaves the model unable to do.
+STAGE_METHODS = {"instant": "Can’t see it", "paper": "Can’t name it", "space": "Both"}
 
 
 @dataclass(frozen=True)
@@ -36,18 +37,41 @@ class Dials:
 
 
 @dataclass(frozen=True)
-class State:
-    order: Order
+class Controls:
+    """How an erasure is being tried. The stage has its own, and each screen of a lesson starts with fresh ones."""
+
     photo: Picture
-    run: str = ""  # the key of the erasure that the order gives, whether or not it is ready
-    draft: Order | None = None  # the order with what is in the box, until Enter
+    strength: float = 1.0
+    asked: tuple[str, ...] = ()  # the chat's messages
+    dials: Dials = Dials()
+
+
+@dataclass(frozen=True)
+class State:
+    choices: Choices
+    on_stage: Controls
+    in_lesson: Controls | None = None
+    run: str = ""  # the key of the erasure that the choices give, whether or not it is ready
+    typed: str = ""  # what is in the box
+    draft: Choices | None = None  # the choices with that added, until Enter
     focus: str = ""  # the concept whose anchors are shown
     photo_chosen: bool = False  # since the last new concept, so that it is not swapped for a picture of that
-    strength: float = 1.0
-    applied_strength: float = 1.0  # what the chat uses on ZeroGPU
-    asked: tuple[str, ...] = ()  # the chat's messages
-    asked_about: str = ""  # a fingerprint of the erasure, photo and strength that they were put to
     testing: Testing = Testing()
-    dials: Dials = Dials()
     panel: str = ""
     lesson: int = 0  # the number of a lesson's screen, or 0 for the stage
+    last_lesson: int = 1  # where Learn leads
+
+    @property
+    def controls(self) -> Controls:
+        return self.in_lesson or self.on_stage
+
+    @property
+    def shown(self) -> Choices:
+        """Those whose anchors are shown. A lesson does not show the box."""
+        return self.draft if self.draft and not self.lesson else self.choices
+
+    @property
+    def concept(self) -> str:
+        """The one whose anchors and pictures are shown."""
+        active = self.shown.active
+        return self.focus if self.focus in active else active[-1] if active else ""

@@ -20,7 +20,7 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from space_demo.errors import SpaceError
-from space_demo.hosting.orders import Order
+from space_demo.hosting.choices import Choices
 from space_demo.limits import LIMITS
 from space_demo.pictures import Picture, digest_of
 from space_demo.pool.sources import check_pool_zip
@@ -34,20 +34,20 @@ PHOTOS_KEPT = 2
 _adapter: Any = cache(TypeAdapter)
 
 
-def store(path: Path, value: object) -> None:
+def write_json(path: Path, value: object) -> None:
     """Save dataclasses and plain data as JSON."""
     write_whole(path, json.dumps(value, default=lambda part: str(part) if isinstance(part, Path) else asdict(part)))
 
 
-def stored[T](path: Path, kind: type[T]) -> T | None:
-    """What `store` saved, or None if it is missing or no longer readable."""
+def read_json[T](path: Path, kind: type[T]) -> T | None:
+    """What `write_json` saved, or None if it is missing or no longer readable."""
     with suppress(FileNotFoundError, ValueError, SpaceError):
         return _adapter(kind).validate_python(json.loads(path.read_bytes()))
     return None
 
 
 @dataclass(frozen=True)
-class Kept:
+class StoredErasure:
     """One finished erasure. It never changes, and results about it lie in its folder, so they cannot stray."""
 
     folder: Path
@@ -65,8 +65,8 @@ class Kept:
         return _load(self.folder)
 
     @property
-    def order(self) -> Order:
-        return stored(self.folder.with_name("order.json"), Order) or Order.of(self.erasure.record)
+    def choices(self) -> Choices:
+        return read_json(self.folder.with_name("order.json"), Choices) or Choices.of(self.erasure.record)
 
     @property
     def deleted(self) -> bool:
@@ -94,36 +94,44 @@ class Visitor:
     def token(self) -> str:
         return self.folder.name
 
-    def keep(self, run: str, order: Order, erasure: Erasure, version: str = FINAL) -> Kept:
+    def keep(self, run: str, choices: Choices, erasure: Erasure, version: str = FINAL) -> StoredErasure:
         folder = self.folder / "erasures" / run
         if not self.find(run):
             self.make_room()
-            store(folder / "order.json", order)
+            write_json(folder / "order.json", choices)
         if not (folder / version).is_dir():
             erasure.save(folder / version)
-        return Kept(folder / version)
+        return StoredErasure(folder / version)
 
     def make_room(self) -> None:
         """For one more erasure."""
         rows = self.rows()
-        LIMITS.check("erasures", sum(not kept.deleted for kept in rows) + 1, "Delete an erasure first: your list")
+        LIMITS.check("erasures", sum(not stored.deleted for stored in rows) + 1, "Delete an erasure first: your list")
         if len(rows) >= LIMITS.erasures:
-            shutil.rmtree(next(kept for kept in rows if kept.deleted).folder.parent)
+            shutil.rmtree(next(stored for stored in rows if stored.deleted).folder.parent)
 
-    def rows(self) -> list[Kept]:
+    def rows(self) -> list[StoredErasure]:
         """Oldest first, the deleted ones too."""
-        orders = sorted(self.folder.glob("erasures/*/order.json"), key=lambda path: path.stat().st_mtime_ns)
-        return [kept for path in orders if (kept := self.find(path.parent.name))]
+        listed = sorted(self.folder.glob("erasures/*/order.json"), key=lambda path: path.stat().st_mtime_ns)
+        return [stored for path in listed if (stored := self.find(path.parent.name))]
 
-    def find(self, run: str) -> Kept | None:
+    def find(self, run: str) -> StoredErasure | None:
         """The trained erasure if it is ready, or else the quick one."""
         folders = [self.folder / "erasures" / run / version for version in (FINAL, QUICK)] if _is_key(run) else []
-        return next((Kept(folder) for folder in folders if folder.is_dir()), None)
+        return next((StoredErasure(folder) for folder in folders if folder.is_dir()), None)
 
-    def __getitem__(self, run: str) -> Kept:
-        if not (kept := self.find(run)):
+    def discard_if_damaged(self, run: str) -> None:
+        """So that it is made again."""
+        if stored := self.find(run):
+            try:
+                _load(stored.folder)
+            except SpaceError:
+                shutil.rmtree(stored.folder)
+
+    def __getitem__(self, run: str) -> StoredErasure:
+        if not (stored := self.find(run)):
             raise SpaceError(GONE)
-        return kept
+        return stored
 
     def upload(self, archive: Path) -> str:
         """Keep a zip of pictures. Its key holds a mark of its content, so that it never stands for another zip."""

@@ -12,8 +12,8 @@ from typing import Any
 from pydantic import ValidationError, validate_call
 
 from space_demo.errors import SpaceError
-from space_demo.hosting.desk import Desk
-from space_demo.ui import chat_actions, folder_actions, order_actions, page_actions, study_actions
+from space_demo.hosting.session import Session
+from space_demo.ui import chat_actions, choice_actions, folder_actions, page_actions, study_actions
 
 NOT_UNDERSTOOD = "The page sent something that the server does not understand. Reload it."
 
@@ -28,16 +28,21 @@ def _actions_in(*modules: ModuleType) -> dict[str, Callable[..., None]]:
     }
 
 
-ACTIONS = _actions_in(chat_actions, folder_actions, order_actions, page_actions, study_actions)
+ACTIONS = _actions_in(chat_actions, folder_actions, choice_actions, page_actions, study_actions)
 
 
-def perform(desk: Desk, name: str, arguments: dict[str, Any]) -> None:
+def well_formed(value: Any) -> Any:
+    """A browser can send half of an emoji, which is no character, and could be neither stored nor sent back."""
+    return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace") if isinstance(value, str) else value
+
+
+def perform(session: Session, name: str, arguments: dict[str, Any]) -> None:
     if name not in ACTIONS:
         raise SpaceError(NOT_UNDERSTOOD)
-    with desk.lock:
+    with session.lock:
         if name != "arrive":  # which the page does by itself, before the visitor can have read the notice
-            desk.tell("")
+            session.tell("")
         try:
-            ACTIONS[name](desk, **arguments)
+            ACTIONS[name](session, **{key: well_formed(value) for key, value in arguments.items()})
         except ValidationError as error:
             raise SpaceError(NOT_UNDERSTOOD) from error

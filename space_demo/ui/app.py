@@ -1,7 +1,6 @@
 """The server. Gradio gives it the login, uploads, themes and the HTTP API, and one gr.HTML holds the whole page."""
 
 import os
-from contextvars import copy_context
 from typing import Any
 
 import gradio as gr
@@ -10,10 +9,11 @@ from markupsafe import Markup
 
 from space_demo.assets import ASSETS
 from space_demo.errors import SpaceError
-from space_demo.hosting.desk import Desks
-from space_demo.hosting.studio import Studio
+from space_demo.hosting.service import Service
+from space_demo.hosting.session import Sessions
 from space_demo.limits import LIMITS
-from space_demo.ui.endpoints import add_endpoints
+from space_demo.storage import cache_root
+from space_demo.ui.endpoints import add_endpoints, charged_context
 from space_demo.ui.routes import page_routes
 from space_demo.ui.views import frame
 
@@ -21,40 +21,43 @@ THEME = gr.themes.Base(
     font=[gr.themes.LocalFont("IBM Plex Sans", (400, 700)), "system-ui", "sans-serif"],
     font_mono=["ui-monospace", "monospace"],
 )
-THREADS = 3 * LIMITS.queue_length + 40  # for the API: one for each place in its three lines, and some to work with
+THREADS = 3 * LIMITS.queue_length + 40  # for the API: one for each place in its three queues, and some to work with
+# htmx only morphs the regions. The page keeps its own history, and the visitor decides which <details> are open.
+HTMX = """<meta name="htmx-config" content='{"history": false, "morphIgnore": ["open"]}'>"""
 
 
-def build(desks: Desks) -> gr.Blocks:
+def build(sessions: Sessions) -> gr.Blocks:
     def vouch(event: gr.EventData) -> None:
         """ZeroGPU learns whose quota to spend only from a Gradio event, so the visitor's jobs borrow this one."""
-        if desks.studio.visitors.knows(event.token):
-            desks.of(event.token).jobs.context = copy_context()
+        if sessions.service.visitors.knows(event.token):
+            sessions.of(event.token).caller.context = charged_context()
 
-    expiry = (60, 60 * LIMITS.idle_minutes)
-    with gr.Blocks(title="SPACE demo", analytics_enabled=False, delete_cache=expiry, fill_width=True) as blocks:
+    with gr.Blocks(title="SPACE demo", analytics_enabled=False, fill_width=True) as blocks:
         style = _joined("style.css", "lessons.css")  # not given to `launch`, which would rewrite its selectors
         script = _joined("toys.js", "page.js")
-        page = gr.HTML(frame(), head=f"<style>{style}</style>", js_on_load=script, apply_default_css=False)
+        page = gr.HTML(frame(), head=f"<style>{style}</style>{HTMX}", js_on_load=script, apply_default_css=False)
         page.vouch(vouch, api_visibility="private", show_progress="hidden", concurrency_limit=8)
-        add_endpoints(desks.studio)
+        add_endpoints(sessions.service)
     return blocks.queue(api_open=False)
 
 
-def launch(studio: Studio, **options: Any) -> gr.Blocks:
+def launch(service: Service, **options: Any) -> gr.Blocks:
     """Serve the page. Unless `server_name` or Gradio's own variable says otherwise, only on loopback."""
-    user, colon, password = studio.hosting.login.partition(":")
-    if studio.hosting.login and not (user and colon and password):
+    user, colon, password = service.hosting.login.partition(":")
+    if service.hosting.login and not (user and colon and password):
         raise SpaceError("The login must be written as user:password.")
     # Gradio downloads any URL that a request gives in place of a file, and has no setting to stop it.
     processing_utils.async_ssrf_protected_download = _refuse_url
-    studio.start()
-    desks = Desks(studio)
-    blocks = build(desks)
+    # Gradio would forget its files at a restart. In the cache they expire like all else.
+    os.environ["GRADIO_TEMP_DIR"] = str(cache_root() / "uploads")
+    service.start()
+    sessions = Sessions(service)
+    blocks = build(sessions)
     blocks.launch(
         theme=THEME,
         auth=(user, password) if user else None,
         auth_message=_login_advice(),
-        app_kwargs={"routes": page_routes(desks).routes},
+        app_kwargs={"routes": page_routes(sessions).routes},
         max_file_size=LIMITS.upload_megabytes * 10**6,
         max_threads=THREADS,
         footer_links=["api"],

@@ -5,41 +5,45 @@ from typing import Annotated
 from pydantic import Field
 
 from space_demo.errors import SpaceError
-from space_demo.hosting.desk import Desk
+from space_demo.hosting.session import Session
 from space_demo.hosting.state import STRENGTHS
 from space_demo.limits import LIMITS
+from space_demo.pictures import Picture
 from space_demo.ui.files import uploaded
-from space_demo.ui.stage import Stage
+from space_demo.ui.plan import conversation, plan
 
 
-def photo(desk: Desk, value: str) -> None:
-    for offered in Stage(desk).thumbnails:
+def photo(session: Session, value: str) -> None:
+    for offered in plan(session).thumbnails:
         if offered.digest == value:
-            desk.update(photo=offered, photo_chosen=True)
+            _show(session, offered)
+            session.update(photo_chosen=not session.state.lesson)
 
 
-def upload_photo(desk: Desk, value: str) -> None:
-    desk.update(photo=desk.visitor.add_photo(uploaded(value)))
+def upload_photo(session: Session, value: str) -> None:
+    _show(session, session.visitor.add_photo(uploaded(value)))
 
 
-def ask(desk: Desk, value: str) -> None:
+def ask(session: Session, value: str) -> None:
     if not value.strip():
         raise SpaceError("Type a message first.")
     LIMITS.check("message_characters", len(value), "The message")
-    earlier = [turn.message for turn in desk.conversation() if not turn.job or turn.job.done or turn.job.running]
+    earlier = [turn.message for turn in conversation(session) if not turn.job or turn.job.done or turn.job.running]
     LIMITS.check("chat_turns", len(earlier) + 1, "Start a new chat: this one")
-    desk.jobs.retry("chat")
-    desk.update(asked=(*earlier, value.strip()), asked_about=desk.subject)
+    session.jobs.retry("chat")
+    session.adjust(asked=(*earlier, value.strip()))
 
 
-def ask_afresh(desk: Desk, value: Annotated[str, Field(max_length=LIMITS.message_characters)] = "") -> None:
-    desk.jobs.retry("chat")
-    desk.update(asked=(value,) if value.strip() else (), asked_about=desk.subject)
+def ask_afresh(session: Session, value: Annotated[str, Field(max_length=LIMITS.message_characters)] = "") -> None:
+    session.jobs.retry("chat")
+    session.adjust(asked=(value,) if value.strip() else ())
 
 
-def strength(desk: Desk, value: Annotated[int, Field(ge=0, lt=len(STRENGTHS))]) -> None:
-    desk.update(strength=STRENGTHS[value])
+def strength(session: Session, value: Annotated[int, Field(ge=0, lt=len(STRENGTHS))]) -> None:
+    session.adjust(strength=STRENGTHS[value])
 
 
-def apply_strength(desk: Desk) -> None:
-    desk.update(applied_strength=desk.state.strength)
+def _show(session: Session, photo: Picture) -> None:
+    """Another photo starts another chat, with the last message."""
+    if photo != session.photo:
+        session.adjust(photo=photo, asked=session.controls.asked[-1:])

@@ -6,9 +6,9 @@ from dataclasses import asdict, dataclass
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from space_demo.assets import ASSETS
-from space_demo.saved.erasure import Erasure
+from space_demo.saved.erasure import Erasure, Record
 from space_demo.scoring.metrics import Figure
-from space_demo.scoring.report import AUC_TITLE, LEAKS, Report
+from space_demo.scoring.report import LEAKS, Report
 from space_demo.scoring.trials import Trial
 from space_demo.scoring.verdicts import Grade, Verdict
 from space_demo.storage import shared_name
@@ -50,13 +50,13 @@ def report_card(report: Report) -> str:
         answers=answers,
         unknown=unknown,
         odds=odds,
-        auc_title=AUC_TITLE,
+        areas={concept: found.areas for concept in report.known if (found := report.odds(concept))},
         thumbnails={digest: jpeg for digest, jpeg in report.thumbnails.items() if digest in pictured},
     )
 
 
-def hand_in(erasure: Erasure, report: Report) -> str:
-    """A whole run in one file that needs no network."""
+def hand_in(erasure: Erasure, report: Report, what_if: str = "") -> str:
+    """A whole run in one file that needs no network. `what_if` is the table of a comparison, as markup."""
     record, spectra = erasure.record, erasure.record.spectra
     figures = [plots.loss_curve(record.losses, name) for name in sorted(record.losses[0])] if record.losses else []
     if spectra:
@@ -70,8 +70,17 @@ def hand_in(erasure: Erasure, report: Report) -> str:
         model=shared_name(record.model),
         card=report_card(report),
         plots=[plot.to_html(full_html=False, include_plotlyjs=i == 0) for i, plot in enumerate(figures)],
-        settings=asdict(record.settings),
+        what_if=what_if,
+        settings=settings_in_force(record),
     )
+
+
+def settings_in_force(record: Record) -> dict[str, object]:
+    """With the method's own value wherever a zero asked for it, and no schedule where nothing was trained."""
+    settings = record.settings
+    values = asdict(settings) | {"anchors": settings.anchor_count}
+    values["steps"], values["learning_rate"] = settings.schedule
+    return {name: value for name, value in values.items() if record.losses or name not in ("steps", "learning_rate")}
 
 
 def _headline(findings: dict[str, Verdict]) -> Verdict:

@@ -4,7 +4,7 @@ import base64
 import io
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from difflib import SequenceMatcher
 from functools import lru_cache
 
@@ -14,18 +14,18 @@ from torch import Tensor
 from space_demo.errors import SpaceError
 from space_demo.pictures import Picture
 
+type Encoded = tuple[str, tuple[int, int]]  # a data URI, and the size of its picture
+
 GLOW = "#ff2bd1"  # a colour that few photos have
 
 
-@lru_cache(maxsize=1024)
 def thumbnail_uri(picture: Picture) -> str:
-    return _picture_uri(picture, 128)[0]
+    return _shown(_thumbnail, picture)[0]
 
 
-@lru_cache(maxsize=64)
-def photo_uri(picture: Picture) -> tuple[str, tuple[int, int]]:
+def photo_uri(picture: Picture) -> Encoded:
     """The photo as the model gets it, also where a browser could not show the file, and its size."""
-    return _picture_uri(picture, 900)
+    return _shown(_photo, picture)
 
 
 def mask_uri(grid: Tensor) -> str:
@@ -69,11 +69,25 @@ def sparkline(values: Sequence[float], log: bool = False) -> str:
     return " ".join(f"{i * step:.1f},{95 - 90 * (height - low) / span:.1f}" for i, height in enumerate(heights))
 
 
-def _picture_uri(picture: Picture, side: int) -> tuple[str, tuple[int, int]]:
+def _shown(encode: Callable[[Picture], Encoded], picture: Picture) -> Encoded:
+    """A picture whose file has gone is grey. That is not remembered, since the file may come back."""
     try:
-        image = picture.load(side)
-    except SpaceError:  # its file has gone since it was indexed, which must not take the page with it
-        image = Image.new("RGB", (1, 1), "grey")
+        return encode(picture)
+    except SpaceError:
+        return _jpeg(Image.new("RGB", (1, 1), "grey"))
+
+
+@lru_cache(maxsize=1024)
+def _thumbnail(picture: Picture) -> Encoded:
+    return _jpeg(picture.load(128))
+
+
+@lru_cache(maxsize=64)
+def _photo(picture: Picture) -> Encoded:
+    return _jpeg(picture.load(900))
+
+
+def _jpeg(image: Image.Image) -> Encoded:
     return _uri(image, "jpeg"), image.size
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from gradio.utils import get_upload_folder
 
 from space_demo.errors import SpaceError
-from space_demo.hosting.visitors import Kept
+from space_demo.hosting.visitors import StoredErasure
 from space_demo.saved.export import save_zip
 from space_demo.scoring.report import Report
 from space_demo.ui.documents import hand_in
@@ -22,20 +22,24 @@ def uploaded(path: str) -> Path:
 
 
 def public_folder() -> Path:
-    """A place for a download, at an address that nobody can guess. Gradio deletes the file when it expires."""
+    """A place for a download, at an address that nobody can guess. The file expires like an upload."""
     return Path(get_upload_folder(), secrets.token_hex(16))
 
 
-def write_download(folder: Path, kind: str, kept: Kept, report: Report | None = None) -> Path:
+def write_download(
+    folder: Path, kind: str, stored: StoredErasure, report: Report | None = None, what_if: str = ""
+) -> Path:
     """The adapter as a "zip", or its report as "html", "csv" or "json", named after the erasure."""
-    erasure = kept.erasure
+    erasure = stored.erasure
     concepts = re.sub(r"\W+", "-", " ".join(erasure.record.concepts.erase))[:40].strip("-")
-    name = f"no-{concepts}-{erasure.record.settings.method}-{kept.run[:4]}"
+    name = f"no-{concepts}-{erasure.record.settings.method}-{stored.run[:4]}"
     if kind == "zip":
         return save_zip(erasure, folder / f"{name}.zip", report)
     if not report:
         raise SpaceError("Score this erasure first.")
-    text = hand_in(erasure, report) if kind == "html" else report.to_csv() if kind == "csv" else report.to_json()
+    text = (
+        hand_in(erasure, report, what_if) if kind == "html" else report.to_csv() if kind == "csv" else report.to_json()
+    )
     path = folder / f"{name}-report.{kind}"
     path.write_text(text, "utf-8-sig" if kind == "csv" else "utf-8", newline="")
     return path

@@ -1,52 +1,55 @@
 """Actions on the visitor's own erasures and zips."""
 
-from space_demo.hosting.desk import Desk
+from space_demo.hosting.session import Session
 from space_demo.progress import Steps
+from space_demo.ui.choice_actions import pool
 from space_demo.ui.files import uploaded
-from space_demo.ui.order_actions import pool
 from space_demo.ui.study_actions import test_photos
 
 
-def select(desk: Desk, value: str) -> None:
-    desk.select(desk.visitor[value])
+def select(session: Session, value: str) -> None:
+    session.select(session.visitor[value])
 
 
-def delete(desk: Desk, value: str) -> None:
-    desk.visitor[value].set_deleted(True)
-    if desk.jobs.find("erase", value):
-        desk.jobs.stop("erase")
-    if value == desk.state.run:
-        desk.select(None)
+def delete(session: Session, value: str) -> None:
+    session.visitor[value].set_deleted(True)
+    if session.jobs.find("erase", value):
+        session.jobs.stop("erase")
+    if value == session.state.run:
+        session.select(None)
 
 
-def undelete(desk: Desk, value: str) -> None:
-    desk.visitor[value].set_deleted(False)
-    select(desk, value)
+def undelete(session: Session, value: str) -> None:
+    session.visitor[value].set_deleted(False)
+    select(session, value)
 
 
-def upload_erasure(desk: Desk, value: str) -> None:
+def upload_erasure(session: Session, value: str) -> None:
     archive = uploaded(value)
 
     def opening() -> Steps[None]:
-        kept = yield from desk.studio.adopt(desk.visitor, archive)
-        kept.set_deleted(False)
-        desk.select(kept)
+        stored = yield from session.service.adopt(session.visitor, archive)
+        stored.set_deleted(False)
+        session.select(stored)
 
-    desk.jobs.start("open", archive, opening, "Opening")
-
-
-def upload_pool(desk: Desk, value: str) -> None:
-    pool(desk, desk.visitor.upload(uploaded(value)))
+    session.jobs.start("open", archive, opening, "Opening")
 
 
-def upload_test_photos(desk: Desk, value: str) -> None:
-    test_photos(desk, desk.visitor.upload(uploaded(value)))
+def upload_pool(session: Session, value: str) -> None:
+    key = session.visitor.upload(uploaded(value))
+    session.jobs.retry()  # it may be a pool that was missing
+    pool(session, key)
 
 
-def delete_upload(desk: Desk, value: str) -> None:
+def upload_test_photos(session: Session, value: str) -> None:
+    test_photos(session, session.visitor.upload(uploaded(value)))
+
+
+def delete_upload(session: Session, value: str) -> None:
     """Erasures that were made from it stay, and still name it as their pool."""
-    desk.visitor.delete_upload(value)
-    if desk.state.testing.photos == value:
-        test_photos(desk, "")
-    if desk.state.order.pool == value and not desk.state.run:
-        pool(desk, desk.studio.default_pool)
+    session.visitor.delete_upload(value)
+    session.jobs.forget()
+    if session.state.testing.photos == value:
+        test_photos(session, "")
+    if session.state.choices.pool == value and not session.state.run:
+        pool(session, session.service.default_pool)

@@ -9,18 +9,14 @@ from markupsafe import Markup
 
 from space_demo.erase.settings import ABLATIONS, METHODS, Settings
 from space_demo.erase.spectra import spectral_entropy
-from space_demo.erase.tpas import Selection
-from space_demo.hosting.desk import Desk
-from space_demo.hosting.jobs import Job
-from space_demo.hosting.orders import Order, Request
-from space_demo.hosting.visitors import Kept, stored
-from space_demo.naming.concepts import Concepts
-from space_demo.progress import Steps
+from space_demo.hosting.state import Testing
+from space_demo.hosting.studies import attack_file, report_file
+from space_demo.hosting.visitors import StoredErasure, Visitor, read_json
+from space_demo.pictures import Picture
 from space_demo.scoring.report import Report
 from space_demo.scoring.trials import Trial
-from space_demo.ui.anchor_map import Spot, anchor_map, far_similarity
 from space_demo.ui.documents import report_card
-from space_demo.ui.lessons import Experiments
+from space_demo.ui.stage import StageView
 
 PANELS = {
     "spectra": "Eigenspectra",
@@ -58,51 +54,57 @@ VARIANTS = {name: Variant(changes, REMOVED.get(name, "")) for name, changes in A
 
 @dataclass(frozen=True)
 class Comparison:
-    rival: Kept
-    rows: list[tuple[str, str, str]]
+    sides: tuple[StoredErasure, StoredErasure]
+    rows: list[tuple[str, str, str]]  # a fact, and its value on each side
     notes: tuple[str, ...]
     original_spectrum: list[float]
     spectra: dict[str, list[float]]  # by the letter of each erasure that has one
 
 
-class Panels:
-    def __init__(self, desk: Desk) -> None:
-        self.desk = desk
-        self.state = desk.state
-        self.kept = desk.kept
-        self.experiments = Experiments(desk, self.kept) if self.kept else None
+@dataclass(frozen=True)
+class PanelsView:
+    """What the panels and lessons read from the visitor's folder."""
+
+    stage: StageView
 
     @cached_property
-    def rows(self) -> list[Kept]:
-        return self.desk.visitor.rows()
-
-    def map(self, order: Order | None = None, concept: str = "") -> Job:
-        """Of a concept in an order, or else of what is typed in the lesson."""
-        studio, visitor, typed = self.desk.studio, self.desk.visitor, self.state.dials.mapped
-
-        def work() -> Steps[tuple[str, Selection, list[Spot], float]]:
-            request = (order and order.request) or Request(Concepts.parse(typed), studio.default_pool, Settings())
-            selection = yield from studio.select(visitor, request)
-            name = concept or request.concepts.erase[0]
-            retriever = studio.space.retriever
-            return name, selection, anchor_map(retriever, selection, name), far_similarity(retriever)
-
-        return self.desk.jobs.need("map", (order, concept or typed), work)
+    def rows(self) -> list[StoredErasure]:
+        return self.stage.visitor.rows()
 
     def attack(self) -> list[list[Trial]] | None:
         """The trials of the erased model, and those of a word ban."""
-        return stored(self.desk.attack_of(self.kept, self.desk.photo), list[list[Trial]]) if self.kept else None
+        selected = self.stage.selected
+        return selected and read_json(attack_file(selected, self.stage.photo), list[list[Trial]])
 
     def report_card(self) -> Markup | None:
-        path = self.desk.report_of(self.kept) if self.kept else None
-        return _report_card(path) if path and path.exists() else None
+        path = self.stage.selected and report_file(self.stage.selected, self.stage.testing)
+        return _report_card(path, path.stat().st_mtime_ns) if path and path.exists() else None
 
     def comparison(self) -> Comparison | None:
-        rival = self.kept and self.desk.visitor.find(stored(self.kept.result("rival"), str) or "")
-        if not self.kept or not rival:
-            return None
-        paths = [self.desk.report_of(kept) for kept in (self.kept, rival)]
-        return _comparison(self.kept, rival, *paths) if all(path.exists() for path in paths) else None
+        return self.stage.selected and comparison_of(self.stage.visitor, self.stage.selected, self.stage.testing)
+
+    @cached_property
+    def compared(self) -> list[StoredErasure]:
+        return list(dict.fromkeys(one for one in (self.stage.selected, self.stage.paper) if one))
+
+    @cached_property
+    def turning_anchors(self) -> list[tuple[str, Picture | None]]:
+        """A name for each column of the paper's `turning`, with its picture if the pool is still here."""
+        if not self.stage.paper:
+            return []
+        record = self.stage.paper.erasure.record
+        anchors = [source for source in record.pictures if record.concepts.erase[0] in source.anchor_of]
+        return [(source.label or source.file, self.stage.picture_of(source.digest)) for source in anchors]
+
+
+def comparison_of(visitor: Visitor, stored: StoredErasure, testing: Testing) -> Comparison | None:
+    """The last What if of an erasure, if both sides have been scored in this way."""
+    if not (rival := visitor.find(read_json(stored.result("rival"), str) or "")):
+        return None
+    paths = [report_file(one, testing) for one in (stored, rival)]
+    if not all(path.exists() for path in paths):
+        return None
+    return _comparison(stored, rival, testing, max(path.stat().st_mtime_ns for path in paths))
 
 
 def changed_settings(settings: Settings) -> dict[str, Any]:
@@ -112,26 +114,28 @@ def changed_settings(settings: Settings) -> dict[str, Any]:
 
 
 @lru_cache(maxsize=8)
-def _report_card(path: Path) -> Markup | None:
-    report = stored(path, Report)
+def _report_card(path: Path, _written: int) -> Markup | None:
+    report = read_json(path, Report)
     return Markup(report_card(report)) if report else None
 
 
 @lru_cache(maxsize=8)
-def _comparison(kept: Kept, rival: Kept, path: Path, rival_path: Path) -> Comparison | None:
-    report, rival_report = stored(path, Report), stored(rival_path, Report)
+def _comparison(stored: StoredErasure, rival: StoredErasure, testing: Testing, _written: int) -> Comparison | None:
+    report, rival_report = (read_json(report_file(one, testing), Report) for one in (stored, rival))
     if not report or not rival_report:
         return None
-    ours, theirs = _facts(kept, report), _facts(rival, rival_report)
+    ours, theirs = _facts(stored, report), _facts(rival, rival_report)
     rows = [(fact, ours.get(fact, "–"), theirs.get(fact, "–")) for fact in ours | theirs]
-    measured = {letter: s for letter, one in (("A", kept), ("B", rival)) if (s := one.erasure.record.spectra)}
+    measured = {letter: s for letter, one in (("A", stored), ("B", rival)) if (s := one.erasure.record.spectra)}
     original = next((spectra.before for spectra in measured.values()), [])
-    return Comparison(rival, rows, report.notes, original, {letter: s.after for letter, s in measured.items()})
+    return Comparison(
+        (stored, rival), rows, report.notes, original, {letter: s.after for letter, s in measured.items()}
+    )
 
 
-def _facts(kept: Kept, report: Report) -> dict[str, str]:
+def _facts(stored: StoredErasure, report: Report) -> dict[str, str]:
     facts = {f"Verdict on {concept}": report.verdict(concept) for concept in report.concepts}
-    if spectra := kept.erasure.record.spectra:
+    if spectra := stored.erasure.record.spectra:
         cut = spectra.chosen
         facts["Spectral entropy"] = f"{spectral_entropy(spectra.before):.3f} → {spectral_entropy(spectra.after):.3f}"
         facts["Protected axes"] = str(cut.protected)

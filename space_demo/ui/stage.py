@@ -1,4 +1,4 @@
-"""What the first screen shows, read from a visitor's desk for one drawing of the page."""
+"""What one drawing of the page shows. It is plain data from plan.py, and nothing here can start a job."""
 
 from bisect import bisect_left
 from dataclasses import dataclass
@@ -6,13 +6,13 @@ from functools import cached_property
 
 from torch import Tensor
 
-from space_demo.erase.tpas import Selection
-from space_demo.hosting import gpu
-from space_demo.hosting.desk import Desk
+from space_demo.erase.tpas import Anchor, Selection
+from space_demo.hosting.choices import Choices
 from space_demo.hosting.jobs import Job
-from space_demo.hosting.orders import Order
 from space_demo.hosting.photos import photos_of
-from space_demo.hosting.state import STRENGTHS
+from space_demo.hosting.state import STRENGTHS, Dials, State, Testing
+from space_demo.hosting.visitors import StoredErasure, Visitor
+from space_demo.naming.concepts import GENERAL_QUESTION
 from space_demo.pictures import Picture
 from space_demo.pool.starter import example_photos
 from space_demo.scoring.check import Check
@@ -31,68 +31,106 @@ class Glow:
     caption: str
 
 
-class Anchored:
-    """A view that shows an order's anchors, once they are found."""
+@dataclass(frozen=True)
+class Exchange:
+    message: str
+    job: Job | None  # None until the messages before it are answered
 
-    def __init__(self, desk: Desk, order: Order) -> None:
-        self.desk = desk
-        self.order = order
 
-    @cached_property
-    def finding(self) -> Job | None:
-        return self.desk.anchors(self.order.request) if self.order.request else None
+@dataclass(frozen=True)
+class StageView:
+    state: State
+    visitor: Visitor
+    selected: StoredErasure | None
+    paper: StoredErasure | None  # the same erasure by the paper's method
+    photo: Picture
+    testing: Testing
+    notice: str
+    status: str  # of the model
+    failed: bool  # to load it
+    pools: list[str]
+    test_sets: list[str]
+    cropped: bool
+    # The jobs whose results are on screen.
+    finding: Job | None  # the anchors
+    conversation: list[Exchange]
+    glowing: Job | None
+    checking: Job | None
+    measuring: Job | None  # for the open lesson or panel
+    erasing: Job | None
+    running: dict[str, Job]  # by name
 
-    @cached_property
+    @property
+    def choices(self) -> Choices:
+        return self.state.shown
+
+    @property
+    def concept(self) -> str:
+        return self.state.concept
+
+    @property
+    def dials(self) -> Dials:
+        return self.state.controls.dials
+
+    @property
     def selection(self) -> Selection | None:
         return self.finding.value if self.finding and self.finding.done else None
 
+    def studying(self, kind: str) -> Job | None:
+        """The job of that kind that is under way for the selected erasure."""
+        return self.running.get(f"{kind} {self.state.run}")
 
-class Stage(Anchored):
-    def __init__(self, desk: Desk) -> None:
-        super().__init__(desk, desk.state.draft or desk.state.order)
-        self.state = desk.state
-        self.kept = desk.kept
-        self.photo = desk.photo
-
-    @cached_property
-    def concept(self) -> str:
-        """The one whose anchors and pictures are shown."""
-        active = self.order.active
-        return self.state.focus if self.state.focus in active else active[-1] if active else ""
+    def picture_of(self, digest: str) -> Picture | None:
+        pool = self.selection.index.pictures if self.selection else ()
+        return next((picture for picture in (*example_photos(), *pool) if picture.digest == digest), None)
 
     @cached_property
-    def erasing(self) -> Job | None:
-        return self.desk.jobs.find("erase", self.state.run)
+    def anchors(self) -> list[Anchor]:
+        """The shown concept's. An opened file's are those that it records, which today's search may not find."""
+        if not self.selection:
+            return []
+        if not (self.selected and self.choices.opened_run):
+            return self.selection.anchors[self.concept]
+        sources = [source for source in self.selected.erasure.record.pictures if self.concept in source.anchor_of]
+        found = [(self.picture_of(source.digest), source.anchor_of[self.concept]) for source in sources]
+        return [Anchor(picture, similarity) for picture, similarity in found if picture]
 
     @cached_property
     def losses(self) -> list[dict[str, float]]:
-        if self.kept and not self.kept.quick:
-            return self.kept.erasure.record.losses
+        if self.selected and not self.selected.quick:
+            return self.selected.erasure.record.losses
         return self.erasing.progress.losses if self.erasing and self.erasing.running else []
 
     @cached_property
     def kept_names(self) -> tuple[str, ...]:
-        return self.order.request.concepts.keep if self.order.request else self.order.keep
+        return self.choices.request.concepts.keep if self.choices.request else self.choices.keep
 
     @cached_property
     def kinds(self) -> dict[str, bool]:
         """The shown concept's kinds, each with whether it goes with the concept."""
-        if not self.order.request:
+        if not self.choices.request:
             return {}
-        concepts = self.selection.concepts if self.selection else self.order.request.concepts
-        spared = [name for name in self.order.keep if concepts.spares(self.concept, name)]
+        concepts = self.selection.concepts if self.selection else self.choices.request.concepts
+        spared = [name for name in self.choices.keep if concepts.spares(self.concept, name)]
         kinds = dict.fromkeys(concepts.optional_kinds(self.concept), True) | dict.fromkeys(spared, False)
         return dict(sorted(kinds.items(), key=lambda kind: kind[0].casefold()))
 
     @cached_property
     def instead(self) -> str:
         """As it would be typed. Blank if only some concepts have one, which their chips then show."""
-        seen = [dict(self.order.instead).get(name, "") for name in self.order.active]
+        seen = [dict(self.choices.instead).get(name, "") for name in self.choices.active]
         return seen[0] if len(set(seen)) == 1 else ", ".join(seen) if all(seen) else ""
+
+    @cached_property
+    def further_question(self) -> str:
+        """The concepts' own question, such as which breed it is, unless the chat opens with it."""
+        request = self.state.choices.request
+        question = request.concepts.question if request else GENERAL_QUESTION
+        return "" if question in (GENERAL_QUESTION, self.conversation[0].message) else question
 
     def respelled(self, typed: str, meant: str) -> str:
         """The text for the box, with what was meant in place of what was typed."""
-        new = [name for name in self.order.active if name not in self.state.order.active]
+        new = [name for name in self.choices.active if name not in self.state.choices.active]
         return ", ".join(meant if name == typed else name for name in new)
 
     @cached_property
@@ -101,23 +139,18 @@ class Stage(Anchored):
 
     @cached_property
     def thumbnails(self) -> list[Picture]:
-        offered = [*example_photos(), *self.photos_of_concept, *self.desk.visitor.photos(), self.photo]
+        offered = [*example_photos(), *self.photos_of_concept, *self.visitor.photos(), self.photo]
         return list({picture.digest: picture for picture in offered}.values())
 
     @cached_property
     def glow(self) -> Glow | None:
-        """What the typed concepts would erase, and after Enter what the erasure does change."""
-        if self._awaits_answer:
+        if not (self.glowing and self.glowing.done) or self.lacks_gate:
             return None
-        if self.state.draft and self.state.draft.request and self.selection:
-            job = self.desk.firing(self.state.draft.request, self.selection)
-            caption = "Patches that would be erased"
-        elif not self.state.draft and self.kept and self.kept.erasure.edit:
-            job = self.desk.look(gpu.touched_job, self.desk.strength)
-            caption = CHANGED
-        else:
-            return None
-        return self.glow_of(job.value, caption) if job and job.done else None
+        return self.glow_of(self.glowing.value, "Patches that would be erased" if self.state.draft else CHANGED)
+
+    @property
+    def lacks_gate(self) -> bool:
+        return bool(self.glowing and self.glowing.done and self.glowing.value is None)
 
     def glow_of(self, grid: Tensor, caption: str = CHANGED) -> Glow:
         lit_share = float((grid > FAINTEST).float().mean())
@@ -125,39 +158,19 @@ class Stage(Anchored):
         return Glow(drawing.mask_uri(grid), self.cropped, lit_share, caption)
 
     @property
-    def cropped(self) -> bool:
-        return self.desk.studio.space.vlm.family.crops
-
-    @property
     def strength_stop(self) -> int:
         """Where the slider stands."""
-        return bisect_left(STRENGTHS, self.state.strength)
+        return bisect_left(STRENGTHS, self.state.controls.strength)
 
     @cached_property
     def lacks_photo(self) -> bool:
         """Whether the erasure has nothing to be tried on, not even a part of this photo."""
         if self.state.draft or not self.selection or self.photos_of_concept or not self.photo.label:
             return False
-        return self.glow is not None and self.glow.lit_share < STRAY
-
-    @cached_property
-    def checking(self) -> Job | None:
-        """The quick result is made with no check, so that it can answer first. This is its check."""
-        if not self.kept or not self.kept.quick:
-            return None
-        begun = self.desk.jobs.find("check", self.kept)
-        return begun if self._awaits_answer else self.desk.check(self.kept)
+        return self.lacks_gate or (self.glow is not None and self.glow.lit_share < STRAY)
 
     @cached_property
     def checks(self) -> list[tuple[str, Check]]:
-        """The quick check's verdicts, that of the shown concept first."""
-        checks = self.kept.erasure.record.checks if self.kept else {}
-        if self.checking and self.checking.done:
-            checks = self.checking.value
+        """The verdicts, that of the shown concept first."""
+        checks = self.checking.value if self.checking and self.checking.done else {}
         return sorted(checks.items(), key=lambda check: check[0] != self.concept)
-
-    @cached_property
-    def _awaits_answer(self) -> bool:
-        """The answer comes before other work on the photo, and leaves its features ready."""
-        answering = self.desk.conversation()[0].job
-        return bool(answering and answering.running and not answering.value)

@@ -3,47 +3,56 @@
 from dataclasses import replace
 
 from space_demo.errors import SpaceError
-from space_demo.hosting.desk import Desk
-from space_demo.hosting.visitors import store
+from space_demo.hosting import studies
+from space_demo.hosting.session import Session
+from space_demo.hosting.state import Testing
+from space_demo.hosting.visitors import write_json
 from space_demo.limits import LIMITS
 from space_demo.ui.panels import VARIANTS
 
 
-def test_photos(desk: Desk, value: str) -> None:
-    if value in ("", *desk.studio.test_sets, *desk.visitor.uploads()):
-        desk.update(testing=replace(desk.state.testing, photos=value))
+def test_photos(session: Session, value: str) -> None:
+    if value in ("", *session.service.test_sets, *session.visitor.uploads()):
+        session.update(testing=replace(session.state.testing, photos=value))
 
 
-def targets(desk: Desk, value: str) -> None:
+def targets(session: Session, value: str) -> None:
     LIMITS.check("message_characters", len(value), "The list of labels")
-    store(desk.targets_of(desk.visitor[desk.state.run].run, desk.testing.photos), value.strip())
+    if session.selected:
+        write_json(studies.targets_file(session.visitor, session.state), value.strip())
 
 
-def relearn(desk: Desk, value: bool) -> None:
-    desk.update(testing=replace(desk.state.testing, relearn=value))
+def relearn(session: Session, value: bool) -> None:
+    session.update(testing=replace(session.state.testing, relearn=value))
 
 
-def score(desk: Desk, value: str) -> None:
-    desk.study("score", value, desk.scoring, desk.testing)
+def score(session: Session, value: str) -> None:
+    studies.start(session, "score", value, studies.scoring, _testing(session))
 
 
-def what_if(desk: Desk, value: str) -> None:
-    kept = desk.visitor[value]
-    variant = VARIANTS.get(desk.state.dials.variant)
-    settings = replace(kept.order.settings, **variant.changes) if variant else kept.order.settings
-    if settings == kept.order.settings:
+def what_if(session: Session, value: str) -> None:
+    stored = session.visitor[value]
+    variant = VARIANTS.get(session.controls.dials.variant)
+    settings = replace(stored.choices.settings, **variant.changes) if variant else stored.choices.settings
+    if settings == stored.choices.settings:
         raise SpaceError("This erasure was already made that way. Choose another change.")
-    desk.study("compare", value, desk.comparing, replace(kept.order, settings=settings), desk.testing)
+    studies.start(
+        session, "compare", value, studies.comparing, replace(stored.choices, settings=settings), _testing(session)
+    )
 
 
-def compare(desk: Desk, name: str, value: str) -> None:
+def compare(session: Session, name: str, value: str) -> None:
     if value:
-        desk.study("compare", name, desk.comparing, desk.visitor[value].run, desk.testing)
+        studies.start(session, "compare", name, studies.comparing, session.visitor[value].run, _testing(session))
 
 
-def attack(desk: Desk, value: str) -> None:
-    desk.study("attack", value, desk.attacking, desk.photo)
+def attack(session: Session, value: str) -> None:
+    studies.start(session, "attack", value, studies.attacking, session.photo)
 
 
-def train_paper(desk: Desk, value: str) -> None:
-    desk.study("paper", value, desk.erasing_by_paper)
+def train_paper(session: Session, value: str) -> None:
+    studies.start(session, "paper", value, studies.erasing_by_paper)
+
+
+def _testing(session: Session) -> Testing:
+    return studies.testing_of(session.visitor, session.state)

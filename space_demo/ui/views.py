@@ -1,5 +1,6 @@
 """The page's regions, each drawn by the macro of its name in assets/templates. Jinja escapes all that they insert."""
 
+import logging
 from dataclasses import fields
 from functools import cache
 
@@ -11,23 +12,26 @@ from space_demo.assets import ASSETS, asset
 from space_demo.erase.settings import METHODS, Settings
 from space_demo.erase.spectra import iso_loss, spectral_entropy
 from space_demo.errors import SpaceError
-from space_demo.hosting.desk import Desk
 from space_demo.hosting.experiments import CAPTION
 from space_demo.hosting.offers import title_of
-from space_demo.hosting.state import STRENGTHS
+from space_demo.hosting.session import Session
+from space_demo.hosting.state import STAGE_METHODS, STRENGTHS
 from space_demo.limits import LIMITS
 from space_demo.naming.concepts import DOMAINS
 from space_demo.naming.matching import mentions
 from space_demo.pictures import SUFFIXES
+from space_demo.pool.cache import fingerprint
 from space_demo.pool.starter import example_photos
 from space_demo.scoring.probes import SHORT
 from space_demo.ui import anchor_map, drawing, panels, plots
-from space_demo.ui.lessons import SCREENS, captions, with_terms
-from space_demo.ui.stage import Stage
+from space_demo.ui.lessons import SCREENS, with_terms
+from space_demo.ui.plan import plan
+from space_demo.ui.stage import StageView
 
 HEADER = ("places", "jobs", "notice")
 STEPS = ("instead", "chips", "kinds", "anchors", "training", "answers", "prompts", "strength")
 PHOTO = ("photo", "glow", "hints", "thumbnails")
+UNDRAWABLE = "That could not be shown, so the page has started over. Your erasures are under Your erasures."
 
 
 @cache
@@ -59,6 +63,7 @@ _templates.filters |= {
     "title_of": title_of,
     "changed_settings": panels.changed_settings,
     "mentions": mentions,
+    "fingerprint": fingerprint,
 }
 _templates.globals |= {
     "CAPTION": CAPTION,
@@ -71,10 +76,10 @@ _templates.globals |= {
     "SCREENS": SCREENS,
     "SETTINGS": fields(Settings),
     "SHORT": SHORT,
+    "STAGE_METHODS": STAGE_METHODS,
     "STRENGTHS": STRENGTHS,
     "SUFFIXES": sorted(SUFFIXES),
     "VARIANTS": panels.VARIANTS,
-    "captions": captions,
     "example_photos": example_photos,
     "plots": plots,
 }
@@ -85,23 +90,29 @@ def frame() -> str:
     return _templates.get_template("frame.html").render()
 
 
-def regions(desk: Desk) -> dict[str, str]:
-    """All from one state, so that no two of them can disagree."""
-    with desk.lock:
+def regions(session: Session) -> dict[str, str]:
+    """All from one state, so that no two of them can disagree. A state that cannot be drawn must not last."""
+    with session.lock:
         try:
-            return _drawn(Stage(desk), panels.Panels(desk))
-        except SpaceError as error:  # the selected erasure is damaged, or over a limit that has since been lowered
-            desk.select(None)
-            desk.tell(str(error))
-            return _drawn(Stage(desk), panels.Panels(desk))
+            return drawn(plan(session))
+        except Exception as error:  # an opened erasure is damaged, say, or over a limit that has since been lowered
+            logging.getLogger(__name__).exception("A page could not be drawn.")
+            session.reset()
+            session.tell(str(error) if isinstance(error, SpaceError) else UNDRAWABLE)
+            return drawn(plan(session))
 
 
-def _drawn(stage: Stage, depth: panels.Panels) -> dict[str, str]:
-    """During a lesson the stage is left empty, since drawing it would set the model to work unseen."""
+def what_if_table(comparison: panels.Comparison) -> Markup:
+    return Markup(_macro("panels.html", "compared", comparison))
+
+
+def drawn(stage: StageView) -> dict[str, str]:
+    """During a lesson the stage is left empty."""
+    depth = panels.PanelsView(stage)
     on_stage = HEADER if stage.state.lesson else (*HEADER, *STEPS, *PHOTO)
-    drawn = dict.fromkeys((*STEPS, *PHOTO), "") | {name: _macro("stage.html", name, stage) for name in on_stage}
-    drawn |= {name: _macro("panels.html", name, stage, depth) for name in ("tabs", "panel")}
-    return drawn | {"learn": _macro("learn.html", "learn", stage, depth)}
+    html = dict.fromkeys((*STEPS, *PHOTO), "") | {name: _macro("stage.html", name, stage) for name in on_stage}
+    html |= {name: _macro("panels.html", name, stage, depth) for name in ("tabs", "panel")}
+    return html | {"learn": _macro("learn.html", "learn", stage, depth)}
 
 
 def _macro(template: str, name: str, *arguments: object) -> str:

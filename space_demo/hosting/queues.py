@@ -1,4 +1,4 @@
-"""Taking turns at the model, so that nobody can keep it, or the line for it, from the others."""
+"""Taking turns at the model, so that nobody can keep it, or the queue for it, from the others."""
 
 import threading
 import time
@@ -20,7 +20,7 @@ class Ticket:
     round: int  # each owner is served once a round
 
 
-class Line:
+class FairQueue:
     """Serves a few jobs at once. Owners take turns, and when it is full whoever holds most places gives one up."""
 
     def __init__(self, at_once: int) -> None:
