@@ -14,6 +14,8 @@ _HOMES = {
     "Settings": "erase.settings",
     "Erasure": "saved.erasure",
     "Scope": "scoring.evaluation",
+    "Plan": "scoring.comparing",
+    "compare": "scoring.comparing",
     "SpaceError": "errors",
     "export_gguf": "saved.export",
     "export_merged": "saved.export",

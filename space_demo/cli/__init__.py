@@ -10,10 +10,10 @@ import os
 import sys
 from collections.abc import Sequence
 
-from space_demo.cli import chat, erase, evaluate, export, push, serve, trim
+from space_demo.cli import chat, compare, erase, evaluate, export, push, serve, trim
 from space_demo.errors import SpaceError
 
-MODULES = (serve, erase, evaluate, chat, export, push, trim)  # in the order of --help
+MODULES = (serve, erase, evaluate, compare, chat, export, push, trim)  # in the order of --help
 
 
 def main(argv: Sequence[str] | None = None) -> None:

@@ -27,14 +27,18 @@ def with_targets(concepts: Concepts, labels: Sequence[str], chosen: str | Sequen
 
     A choice is "LABEL", or "LABEL=CONCEPT" if several concepts were erased.
     """
-    choices = re.split(r"[,;\n]", chosen) if isinstance(chosen, str) else chosen
     owners = {label: c for label in labels for c in concepts.erase if concepts.takes(c, label)}
-    owners |= dict(_read_choice(choice, concepts, labels) for choice in choices if choice.strip())
+    owners |= dict(_read_choice(choice, concepts, labels) for choice in choices_in(chosen))
     kinds = {}
     for concept in concepts.erase:
         usual = [kind for kind in concepts.kinds.get(concept, ()) if not any(same_name(kind, one) for one in owners)]
         kinds[concept] = (*usual, *(label for label, owner in owners.items() if owner == concept))
     return replace(concepts, kinds=kinds)
+
+
+def choices_in(chosen: str | Sequence[str]) -> list[str]:
+    choices = re.split(r"[,;\n]", chosen) if isinstance(chosen, str) else chosen
+    return [choice for choice in choices if choice.strip()]
 
 
 def _read_choice(choice: str, concepts: Concepts, labels: Sequence[str]) -> tuple[str, str]:

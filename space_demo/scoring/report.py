@@ -146,9 +146,7 @@ class Report:
         return rows
 
     def __str__(self) -> str:
-        rows = [["Measure", "Original (95% interval)", "Erased", "Share"], *self.rows()]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        table = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        table = aligned([["Measure", "Original (95% interval)", "Erased", "Share"], *self.rows()])
         findings = {concept: self.finding(concept) for concept in self.concepts}
         verdicts = [f"{concept}: {found.phrase}\n  {found.reason}" for concept, found in findings.items()]
         names = [f"{what}: {name}" for what, name in (("Erasure", self.erasure), ("Photos", self.photos)) if name]
@@ -184,13 +182,13 @@ class Report:
         writer.writerow(["probe", "subject", "picture", "question", *sides, "erasure", "photos"])
         for t in self.trials:
             cells = [t.probe, t.subject, t.picture, t.question, *asdict(t.before).values(), *asdict(t.after).values()]
-            writer.writerow(map(_inert, [*cells, self.erasure, self.photos]))
+            writer.writerow(map(inert, [*cells, self.erasure, self.photos]))
         return file.getvalue()
 
     def save(self, file: Path | str) -> None:
         """Write one file, whole or not at all, that `load` turns back into this report."""
         with whole(Path(file)) as draft:
-            draft.write_text(json.dumps(asdict(self)), encoding="utf-8")
+            draft.write_text(json.dumps(asdict(self), indent=1), encoding="utf-8")
 
     @classmethod
     def load(cls, file: Path | str) -> "Report":
@@ -198,6 +196,12 @@ class Report:
             return TypeAdapter(cls).validate_python(json.loads(Path(file).read_bytes()))
         except (OSError, ValueError) as error:
             raise SpaceError(f"“{Path(file).name}” is not a saved report. Score the erasure again.") from error
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    """A table's lines."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
 def _sides(pair: tuple[float, float]) -> dict[str, float]:
@@ -220,6 +224,6 @@ def _coherence(trials: Sequence[Trial]) -> list[Trial]:
     return [min(group, key=lambda trial: trial.after.hit - trial.before.hit) for group in by_photo.values()]
 
 
-def _inert(cell: object) -> object:
+def inert(cell: object) -> object:
     """A spreadsheet would run text that starts like a formula."""
     return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell

@@ -61,10 +61,10 @@ def examine(
         for picture, probe in pairs
     ]
     answers = iter((yield from asker.both(asked)))
-    return [[_trial(picture, probe, *next(answers), labels) for picture, probe in pairs] for pairs in probed]
+    return [[trial_of(picture, probe, *next(answers), labels) for picture, probe in pairs] for pairs in probed]
 
 
-def _trial(picture: Picture | None, probe: Probe, before: Said, after: Said, labels: Sequence[str]) -> Trial:
+def trial_of(picture: Picture | None, probe: Probe, before: Said, after: Said, labels: Sequence[str] = ()) -> Trial:
     return Trial(
         probe=probe.name,
         subject=probe.subject,
