@@ -15,7 +15,6 @@ from torch import Tensor
 from transformers import AutoImageProcessor, AutoModel
 
 from benchmarks.cases import Cases
-from benchmarks.examiner import Examiner
 from space_demo import Space
 from space_demo.erase.background import background_pictures, retriever_grid
 from space_demo.erase.looks import Looks, alignment, away_from
@@ -25,6 +24,7 @@ from space_demo.erase.task import statistics_without
 from space_demo.pictures import Picture
 from space_demo.pool.cache import features_of
 from space_demo.progress import finish
+from space_demo.scoring.asking import Asker
 from space_demo.storage import cache_root
 
 TOWER, FALSE_ALARMS = "facebook/dinov2-small", 0.02
@@ -74,7 +74,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, required=True, help="the quality benchmark's folder")
     args = parser.parse_args()
     space, dino = Space(quantize="none"), Dino()
-    cases = Cases(args.photos, 1, Examiner(space.vlm, args.out))
+    cases = Cases(args.photos, 1, Asker(space.vlm, cache_root()))
     concepts = space.anchors([known.label for known in cases.known]).concepts
     own_looks = finish(statistics_without(space.vlm, space.retriever, concepts)).looks
 
