@@ -113,8 +113,9 @@ def test_a_whole_visit_spends_runs_only_on_training_and_scoring(service, schedul
     do("ask", value="Describe it.")
     do("strength", value=STRENGTHS.index(3))
     do("photo", value=example_photos()[-1].digest)
+    trained = session.state.run
     do("method", value="instant")
-    do("method", value="space")
+    do("select", value=trained)
     do("arrive")
     for screen in SCREENS:
         do("lesson", value=screen.number)

@@ -7,7 +7,7 @@ from functools import partial
 import pytest
 
 from space_demo import Settings
-from space_demo.hosting import experiments, gpu, upkeep
+from space_demo.hosting import experiments, gpu, upkeep, visitors
 from space_demo.hosting import service as serving
 from space_demo.hosting.jobs import Jobs
 from space_demo.hosting.service import Service
@@ -176,6 +176,14 @@ def test_damaged_results_are_made_again(session, do, service):
     for path in shared:
         path.write_text("")
     other = newcomer(service)
+    act(other, "erase", value="quince")
+    assert other.selected.erasure.record.concepts.erase == ("quince",)
+
+    (other.selected.folder / "run.json").write_text("")
+    visitors._load.cache_clear()  # as after a restart
+    act(other, "arrive")
+    assert not other.selected
+    act(other, "method", value="instant")
     act(other, "erase", value="quince")
     assert other.selected.erasure.record.concepts.erase == ("quince",)
 

@@ -24,12 +24,11 @@ from space_demo.saved.erasure import Erasure
 from space_demo.scoring.check import pictures_of
 from space_demo.scoring.inspection import answer_chances, favourite_answers, touched
 from space_demo.scoring.metrics import Odds
-from space_demo.scoring.probes import SHORT, ask, yes_or_no
+from space_demo.scoring.probes import CAPTION, SHORT, ask, yes_or_no
 from space_demo.scoring.trials import run_trials
 from space_demo.vlm.decoding import answer
 from space_demo.vlm.likelihood import read
 
-CAPTION = "Write a caption that says what is in the picture."
 NAME_TOKENS = 6
 ODDS_PICTURES = 6  # of the concept, and as many of its neighbours
 

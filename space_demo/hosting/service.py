@@ -7,7 +7,6 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
-from shutil import rmtree
 from typing import Any
 
 import torch
@@ -29,7 +28,7 @@ from space_demo.hosting.visitors import StoredErasure, Visitor, Visitors
 from space_demo.hosting.zero_gpu import Caller, Refused, ZeroGpu, on_zero_gpu
 from space_demo.limits import LIMITS
 from space_demo.naming.concepts import Concepts
-from space_demo.pictures import Picture, digest_of
+from space_demo.pictures import Picture
 from space_demo.pool.cache import fingerprint
 from space_demo.pool.folders import Pool
 from space_demo.pool.retriever import Index
@@ -38,6 +37,7 @@ from space_demo.pool.starter import example_photos
 from space_demo.progress import Progress, Steps, finish
 from space_demo.saved.erasure import Erasure
 from space_demo.saved.export import load_erasure
+from space_demo.saved.results import recall, remember
 from space_demo.scoring.evaluation import Scope, stand_by
 from space_demo.scoring.judge import Judge, judge_named, judged
 from space_demo.scoring.report import Report
@@ -137,21 +137,20 @@ class Service:
         result = self._result(visitor, request, selection, check)
 
         def make(run: Run) -> Steps[Erasure]:
-            if made := _recalled(result):  # while this request waited
+            if made := recall(result):  # while this request waited
                 return made
             erasure = yield from run(gpu.erase_job, selection, request.settings, check)
-            if not result.is_dir():
-                erasure.save(result)
+            remember(result, erasure)
             return erasure
 
-        if made := _recalled(result):
+        if made := recall(result):
             return made
         yield from self.calibrated()
         queue = "quick" if request.settings.method == QUICK_METHOD else "long"
         return (yield from self._take_turn(caller, queue, make, _seconds_for(request.concepts)))
 
     def has_made(self, visitor: Visitor, request: Request, selection: Selection) -> bool:
-        return self._result(visitor, request, selection, checked=False).is_dir()
+        return recall(self._result(visitor, request, selection, checked=False)) is not None
 
     def adopt(self, visitor: Visitor, archive: Path) -> Steps[StoredErasure]:
         """Keep an uploaded erasure, if it is within the limits and for this model. Its own paths are dropped."""
@@ -165,7 +164,7 @@ class Service:
             raise SpaceError("This erasure names no concept.")
         concepts = request.concepts.understanding(erasure.record.concepts.meanings)
         record = replace(erasure.record, concepts=concepts, model=vlm.name)
-        run = fingerprint(digest_of(archive))
+        run = fingerprint(erasure.digest)
         pool = record.pool if self.offers(visitor, record.pool) else self.default_pool  # for any change to it
         return visitor.keep(run, replace(Choices.of(record), pool=pool).from_file(run), replace(erasure, record=record))
 
@@ -190,17 +189,17 @@ class Service:
         """Run a lesson's job, in a queue that holds up no answer. Those who give the same key share one result."""
         yield from self._ready_for(args)
 
-        def recall() -> object:
+        def measured() -> object:
             with self._measured_lock:
                 return self._measured.get((job, key))
 
         def measure(run: Run) -> Steps[Any]:
-            result = recall() or (yield from run(job, *args))  # perhaps made while this waited
+            result = measured() or (yield from run(job, *args))  # perhaps made while this waited
             with self._measured_lock:
                 self._measured[job, key] = result
             return result
 
-        return recall() or (yield from self._take_turn(caller, "lessons", measure, SHORT_SECONDS))
+        return measured() or (yield from self._take_turn(caller, "lessons", measure, SHORT_SECONDS))
 
     def test_photos(self, visitor: Visitor, key: str) -> Steps[Pool]:
         if key in visitor.uploads():
@@ -310,16 +309,6 @@ class Service:
         with suppress(SpaceError):  # a visitor who needs it gets the message
             finish(self.index(None, self.default_pool))
             finish(self.calibrated())
-
-
-def _recalled(result: Path) -> Erasure | None:
-    """A shared result, if it is there. A damaged one is deleted, so that it is made again."""
-    if result.is_dir():
-        with suppress(SpaceError):
-            result.touch()
-            return Erasure.load(result)
-        rmtree(result, ignore_errors=True)
-    return None
 
 
 def _seconds_for(concepts: Concepts) -> int:

@@ -11,6 +11,7 @@ from space_demo.assets import ASSETS
 from space_demo.errors import SpaceError
 from space_demo.hosting.service import Service
 from space_demo.hosting.session import Sessions
+from space_demo.hosting.upkeep import UPLOADS
 from space_demo.limits import LIMITS
 from space_demo.storage import cache_root
 from space_demo.ui.endpoints import add_endpoints, charged_context
@@ -49,7 +50,7 @@ def launch(service: Service, **options: Any) -> gr.Blocks:
     # Gradio downloads any URL that a request gives in place of a file, and has no setting to stop it.
     processing_utils.async_ssrf_protected_download = _refuse_url
     # Gradio would forget its files at a restart. In the cache they expire like all else.
-    os.environ["GRADIO_TEMP_DIR"] = str(cache_root() / "uploads")
+    os.environ["GRADIO_TEMP_DIR"] = str(cache_root() / UPLOADS)
     service.start()
     sessions = Sessions(service)
     blocks = build(sessions)

@@ -12,7 +12,6 @@ from space_demo.assets import ASSETS, asset
 from space_demo.erase.settings import METHODS, Settings
 from space_demo.erase.spectra import iso_loss, spectral_entropy
 from space_demo.errors import SpaceError
-from space_demo.hosting.experiments import CAPTION
 from space_demo.hosting.offers import title_of
 from space_demo.hosting.session import Session
 from space_demo.hosting.state import STAGE_METHODS, STRENGTHS
@@ -22,7 +21,7 @@ from space_demo.naming.matching import mentions
 from space_demo.pictures import SUFFIXES
 from space_demo.pool.cache import fingerprint
 from space_demo.pool.starter import example_photos
-from space_demo.scoring.probes import SHORT
+from space_demo.scoring.probes import CAPTION, SHORT
 from space_demo.ui import anchor_map, drawing, panels, plots
 from space_demo.ui.lessons import SCREENS, with_terms
 from space_demo.ui.plan import plan
