@@ -99,7 +99,7 @@ class Cases:
     @cached_property
     def cluttered(self) -> dict[Picture, dict[str, float]]:
         """Each photo's things, with the share of it that they cover."""
-        things = defaultdict(dict)
+        things: dict[str, dict[str, float]] = defaultdict(dict)
         for row in _rows(self.root / "busy/objects.csv"):
             things[row["file"]][row["object"]] = float(row["area"])
         return {Picture.at(self.root / "busy" / file): things[file] for file in sorted(things)[self.half :: 2]}
@@ -190,7 +190,8 @@ class Cases:
         return cases
 
     def cluttered_substitutes(self) -> list[Case]:
-        cases, caption = [], ask(CAPTION, SENTENCE)
+        cases: list[Case] = []
+        caption = ask(CAPTION, SENTENCE)
         for thing, photos in islice(self.things.items(), len(SUBSTITUTES)):
             name = next(
                 name for name in (*SUBSTITUTES[len(cases) :], *SUBSTITUTES) if not Concepts.parse(thing).erases(name)

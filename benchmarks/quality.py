@@ -13,6 +13,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, lru_cache
 from pathlib import Path
+from typing import Any
 
 from peft import PeftModel
 from pydantic import TypeAdapter
@@ -237,7 +238,7 @@ class Benchmark:
 def _in_stock_peft(space: Space, erasure: Erasure, exams: Sequence[Exam]) -> list[Trial]:
     """With none of our code between photo and answer. Each takes a minute, so a measure gets one photo."""
     probed = {probe.name: (photo, probe) for photo, probes in reversed(exams) if photo for probe in probes}.values()
-    stock = Stock(space.vlm, tiles=True)
+    stock: Any = Stock(space.vlm, tiles=True)
 
     def answers() -> list[Said]:
         texts = [stock.answer(photo.load(), probe.question.turns, SHORT) for photo, probe in probed]

@@ -58,3 +58,8 @@ def test_a_cell_may_hold_quotes_and_several_lines(tmp_path):
     folder = make_pool(tmp_path, ["all"], each=2) / "all"
     (folder / "metadata.csv").write_text('file_name,label,note\n0.png,mango,"a ""ripe""\none"\n1.png,"pear" ,5" long')
     assert [picture.label for picture in read_folder(folder).pictures] == ["mango", "pear"]
+
+
+def test_a_table_with_no_rows_is_noted(tmp_path):
+    (make_pool(tmp_path, ["mango"], each=1) / "metadata.csv").write_text("file_name,label\n")
+    assert "no rows" in read_folder(tmp_path).notes[0]

@@ -86,8 +86,9 @@ def _values(typed: str) -> tuple[str, list[Any]]:
     if not setting or not _items(text):
         names = ", ".join(setting.name for setting in fields(Settings)[1:])
         raise SpaceError(f"--vary takes a setting and its values, as in epsilon=0.01,0.1. The settings are: {names}.")
+    kind: Any = setting.type
     try:
-        return setting.name, [TypeAdapter(setting.type).validate_python(value) for value in _items(text)]
+        return setting.name, [TypeAdapter(kind).validate_python(value) for value in _items(text)]
     except ValidationError as error:
         raise SpaceError(f"“{error.errors()[0]['input']}” is no value for the setting “{setting.name}”.") from error
 

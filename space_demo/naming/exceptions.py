@@ -5,7 +5,6 @@ Where a name could be on either side, we ask. To guess would be to erase what wa
 
 import re
 from collections.abc import Sequence
-from itertools import zip_longest
 
 from space_demo.errors import SpaceError
 from space_demo.limits import LIMITS
@@ -44,7 +43,7 @@ def split_exceptions(text: str) -> tuple[str, list[str]]:
     head += ")" * (head.count("(") - head.count(")"))  # "crane (bird, not machine)"
     erased = [name for name in read_names(head) if name.lower() not in _ANYTHING]
     kept: list[str] = []
-    for wording, tail, next_tail in zip_longest(wordings, tails, tails[1:], fillvalue=""):
+    for wording, tail, next_tail in zip(wordings, tails, [*tails[1:], ""], strict=True):
         said = " ".join(wording[0].rstrip(":").split())
         clause, rest, bracketed = _clause(text[: wording.start()], tail)
         names, later = list(read_names(_NOR.sub("or", clause))), list(read_names(rest))

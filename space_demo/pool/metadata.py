@@ -24,6 +24,8 @@ def read_metadata(table: Path, pictures: Collection[Path], notes: list[str]) -> 
     if rows is None:
         notes.append(f"{METADATA_FILE} was not used: it has no columns named “file_name” and “label”.")
         return {}
+    if not rows:
+        notes.append(f"{METADATA_FILE} was not used: it has no rows below its header.")
     known = _by_name(table.parent, pictures)
     labels: dict[Path, str] = {}
     unknown = []
