@@ -9,25 +9,26 @@ from benchmarks.stock import Stock
 from space_demo import SpaceError
 from space_demo.pictures import Picture
 from space_demo.saved.adapter import save_edit
-from space_demo.vlm.chat import Chats, both_sides
+from space_demo.vlm.chat import Chats
 from space_demo.vlm.context import Context
 from space_demo.vlm.decoding import Question, answer
 from space_demo.vlm.edit import Edit, Lora
 from space_demo.vlm.likelihood import Ask, read
 from space_demo.vlm.loading import load_vlm
+from space_demo.vlm.sides import Sides, both_patches, both_tokens
 from space_demo.vlm.treatment import Treatment
 
 ASK = Ask("What is it?", "A pear")
 
 
-def random_edit(vlm, rank=2, seed=0):
+def random_lora(layer, rank=2, seed=0):
     dice = torch.Generator().manual_seed(seed)
+    shapes = (rank, layer.in_features), (layer.out_features, rank)
+    return Lora(*(0.2 * torch.randn(shape, generator=dice) for shape in shapes))
 
-    def lora(layer):
-        shapes = (rank, layer.in_features), (layer.out_features, rank)
-        return Lora(*(0.2 * torch.randn(shape, generator=dice) for shape in shapes))
 
-    return Edit({path: lora(vlm.layers[path]) for path in vlm.decoder.paths})
+def random_edit(vlm, rank=2, seed=0):
+    return Edit({path: random_lora(vlm.layers[path], rank, seed + i) for i, path in enumerate(vlm.decoder.paths)})
 
 
 @pytest.mark.parametrize("family", ["idefics3", "smolvlm", "llava", "internvl", "qwen3"])
@@ -88,7 +89,30 @@ def test_one_row_serves_both_sides_only_where_the_edit_changes_nothing(space, ph
     features, layer = vlm.features([Picture.at(photo).load()]), vlm.layers[vlm.tail.fc2]
     lora = Lora(torch.ones(1, layer.in_features), torch.arange(layer.out_features)[:, None].float())
     edits = [None, Edit({vlm.tail.fc2: lora.scaled(0)}), Edit({vlm.tail.fc2: lora}), random_edit(vlm)]
-    assert [len(both_sides(vlm, features, edit).fed) for edit in edits] == [1, 1, 2, 2]
+    sides = [Sides(vlm, both_tokens(vlm, *both_patches(vlm, features, edit), edit), edit) for edit in edits]
+    assert [len(one.fed) for one in sides] == [1, 1, 2, 2]
+
+
+def test_both_sides_patches_are_the_tail_s_own(space, erasure, photo):
+    vlm = space.vlm
+    features = vlm.features([Picture.at(photo).load()])
+    dense = Edit({path: random_lora(vlm.layers[path]) for path in vlm.tail.layers})
+    for edit in (erasure.edit, dense):
+        expected = torch.cat([vlm.tokens(features), vlm.tokens(features, edit)])
+        tokens = both_tokens(vlm, *both_patches(vlm, features, edit), edit)
+        torch.testing.assert_close(tokens.expand_as(expected), expected, atol=1e-4, rtol=1e-3)
+
+
+@pytest.mark.parametrize("family", ["idefics3", "internvl"])
+def test_eight_bit_weights_leave_the_first_token_exact_and_later_ones_close(models, family):
+    vlm, logits = load_vlm(models[family], "none", "cpu", "bfloat16"), []
+    for vlm.rounds in (False, True):
+        sides = Sides(vlm, None, random_edit(vlm))
+        for ids in ([20, 30, 40], [50]):
+            logits.append(sides.logits(torch.stack([row[0][-1] for row in sides.feed([{0: ids}] * 2)])).float())
+    first, later, first_rounded, later_rounded = logits
+    assert first_rounded.equal(first)
+    assert 0 < (later_rounded - later).norm() < 0.05 * later.norm()
 
 
 def test_a_chat_is_read_again_when_the_edit_has_changed(models, photo):
@@ -104,3 +128,12 @@ def test_a_chat_is_read_again_when_the_edit_has_changed(models, photo):
 def test_a_language_model_of_another_shape_is_refused(tmp_path):
     with pytest.raises(SpaceError, match="“gemma2” are not supported"):
         load_vlm(save_vlm(tmp_path, "llava", language_type="gemma2"))
+
+
+@pytest.mark.skipif(not torch.cpu._is_avx512_bf16_supported(), reason="The quick tower is for CPUs with bfloat16.")
+@pytest.mark.parametrize("family", ["idefics3", "smolvlm", "llava", "internvl"])
+def test_quick_features_are_close_and_leave_the_usual_ones_as_they_were(models, family, photo):
+    vlm, images = load_vlm(models[family], "none", "cpu"), [Picture.at(photo).load()]
+    usual, vlm.rounds = vlm.features(images), True
+    assert (vlm.features(images, quick=True) - usual).float().norm() < 0.05 * usual.float().norm()
+    assert vlm.features(images).equal(usual)

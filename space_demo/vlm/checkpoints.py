@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -66,8 +67,8 @@ def _digest(file: Path) -> str:
     seen_as = repr((str(file.resolve()), state.st_size, state.st_mtime_ns, state.st_ctime_ns))
     memo = cache_root() / "revisions" / hashlib.sha256(seen_as.encode()).hexdigest()
     with suppress(FileNotFoundError):
-        if known := memo.read_text("ascii"):
-            return known
+        if re.fullmatch(rb"[0-9a-f]{64}", known := memo.read_bytes()):  # a crash can leave it cut or zeroed
+            return known.decode()
     with open(file, "rb") as opened:
         digest = hashlib.file_digest(opened, "sha256").hexdigest()
     write_whole(memo, digest)

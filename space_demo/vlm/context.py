@@ -6,7 +6,6 @@ itself, so it gets the answer that it would get alone, while the picture is read
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain
 
 import torch
 from torch import Tensor
@@ -53,9 +52,12 @@ class Context:
 
     def feed(self, rows: Branches) -> list[dict[int, Tensor]]:
         """Append ids to each row's branches, and return the hidden states of those ids."""
-        decoder, slots = self.vlm.decoder, self.lay_out(rows)
-        hidden = decoder.run(self.embed(slots), slots.positions, slots.mask, self.cache, self.updates)
-        return slots.split(decoder.norm(hidden))
+        slots = self.lay_out(rows)
+        return slots.split(self.vlm.decoder.norm(self._run(slots)))
+
+    def logits(self, states: Tensor) -> Tensor:
+        """The scores of each next token, for states that `feed` has just returned."""
+        return self.vlm.head(states)
 
     def lay_out(self, rows: Branches) -> Slots:
         """Give the ids their slots, after the prefix if that is still to be read."""
@@ -85,13 +87,6 @@ class Context:
             return embeddings
         return embeddings.masked_scatter(slots.visual[..., None], self.tokens.to(embeddings))
 
-    def starts_as(self, other: "Context") -> bool:
-        """Whether both read the same pictures with the same edits."""
-        if self.tokens is None or other.tokens is None or self.updates.keys() != other.updates.keys():
-            return False
-        mine, theirs = (chain([one.tokens], *one.updates.values()) for one in (self, other))
-        return all(map(torch.equal, mine, theirs))
-
     def resume(self, row: int, branch: int, ids: list[int]) -> list[int]:
         """Forget what a branch holds beyond its common start with `ids`, and return the ids still to feed."""
         fed, same = self.fed[row].setdefault(branch, []), 0
@@ -100,6 +95,9 @@ class Context:
         self.owners[row, (self.owners[row] == branch).nonzero()[same:, 0]] = NOBODY
         del fed[same:]
         return ids[same:]
+
+    def _run(self, slots: Slots) -> Tensor:
+        return self.vlm.decoder.run(self.embed(slots), slots.positions, slots.mask, self.cache, self.updates)
 
     def _mask(self, queries: int) -> Tensor:
         """[rows, 1, queries, slots]: true where the newest `queries` slots may attend."""

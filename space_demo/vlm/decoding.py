@@ -35,7 +35,7 @@ def stream(context: Context, questions: Sequence[Sequence[Question]]) -> Iterato
     """Yield each row's answers so far, after every token. Turns that the context already holds are not read again."""
     vlm, prompts = context.vlm, context.vlm.prompts
     dice = [[torch.Generator().manual_seed(question.seed) for question in row] for row in questions]
-    yes, no = (prompts.tail(["?"], word)[len(prompts.tail(["?"]))] for word in ("Yes", "No"))
+    yes, no = prompts.yes_and_no
     answers = [[Answer() for _ in row] for row in questions]
     pending = [
         {j: context.resume(i, j, prompts.tail(q.turns, picture=bool(context.prefix))) for j, q in enumerate(row)}
@@ -43,7 +43,7 @@ def stream(context: Context, questions: Sequence[Sequence[Question]]) -> Iterato
     ]
     while any(pending):
         live = [(i, j, states[-1]) for i, row in enumerate(context.feed(pending)) for j, states in row.items()]
-        all_logits = vlm.head(torch.stack([state for _, _, state in live])).float().cpu()
+        all_logits = context.logits(torch.stack([state for _, _, state in live])).float().cpu()
         pending = [{} for _ in questions]
         for (i, j, _), logits in zip(live, all_logits, strict=True):
             question, answer = questions[i][j], answers[i][j]

@@ -16,6 +16,7 @@ class Family:
     connector: str
     last_layer: str  # in the connector
     untiled: dict[str, Any] = field(default_factory=dict)  # processor options that make one picture one tile
+    one_resize: dict[str, Any] = field(default_factory=dict)  # and that skip an enlargement which is then undone
     crops: bool = False  # whether the processor keeps only a picture's central square
     shuffles: bool = False  # whether the model, and not its connector, packs neighbouring patches into one token
     siglip: bool = False  # whether the tower started out as a SigLIP, which the retriever can then read directly
@@ -30,6 +31,7 @@ _SMOLVLM = Family(
     connector="model.connector",
     last_layer="modality_projection.proj",
     untiled={"do_image_splitting": False},
+    one_resize={"do_resize": False},
     siglip=True,
 )
 

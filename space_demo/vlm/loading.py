@@ -1,5 +1,6 @@
 """Models in full or 4-bit precision. One that cannot be used is refused before its weights are fetched."""
 
+import os
 from typing import Any
 
 import torch
@@ -9,9 +10,12 @@ from space_demo.errors import SpaceError
 from space_demo.vlm.checkpoints import fetching, lasting_name, model_type_in, revision_of
 from space_demo.vlm.decoder import check_language_model
 from space_demo.vlm.families import Family, family_of
+from space_demo.vlm.graphs import Graphs
 from space_demo.vlm.hardware import GIB, best_device, best_dtype, dtype_named, finite, free_bytes
 from space_demo.vlm.memory import bytes_needed
 from space_demo.vlm.model import VLM
+
+WORTH_ROUNDING = 10**7  # fewer weights stay in a CPU's cache, and gain nothing
 
 
 def nf4(family: Family, dtype: torch.dtype) -> BitsAndBytesConfig:
@@ -59,7 +63,12 @@ def load_vlm(
     if dtype == torch.float16:  # an overflow anywhere on the way reaches the logits
         model.get_output_embeddings().register_forward_hook(lambda _layer, _inputs, logits: finite(logits))
     recomputing = bytes_needed(config, dtype, four_bit, recomputing=False) > free
-    return VLM(model, processor, name, revision_of(folder), recomputing)
+    vlm = VLM(model, processor, name, revision_of(folder), recomputing)
+    if device.type == "cuda" and not os.environ.get("SPACES_ZERO_GPU"):  # there, each call is a new process
+        vlm.graphs = Graphs(vlm.decoder)
+    if device.type == "cpu" and dtype == best_dtype(device) == torch.bfloat16 and not four_bit:
+        vlm.rounds = WORTH_ROUNDING < vlm.language.num_parameters() < free - bytes_needed(config, dtype, four_bit)
+    return vlm
 
 
 def _check_room(name: str, config: Any, dtype: torch.dtype, four_bit: bool, free: int) -> None:

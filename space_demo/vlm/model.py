@@ -1,6 +1,7 @@
 """A frozen model, cut before its vision tower's last MLP: picture → features → visual tokens → language model."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -10,8 +11,11 @@ from torch import Tensor
 from space_demo.vlm.decoder import Decoder
 from space_demo.vlm.edit import Edit
 from space_demo.vlm.families import family_of
+from space_demo.vlm.graphs import Graphs
 from space_demo.vlm.hardware import finite, working_bytes
+from space_demo.vlm.int8 import Int8Linear
 from space_demo.vlm.prompts import Prompts
+from space_demo.vlm.quick_tower import quick_tower
 from space_demo.vlm.tail import Tail
 
 
@@ -31,6 +35,8 @@ class VLM:
         self.tail = Tail(model, self.family)
         self.decoder = Decoder(model, recomputing)
         self.layers = self.tail.layers | self.decoder.layers  # all that an edit may change, by path
+        self.graphs: Graphs | None = None  # how a chat is sped up on CUDA
+        self.rounds = False  # and on a CPU with bfloat16: by eight-bit weights, and the quick tower
         self.quantized = bool(getattr(model, "is_loaded_in_4bit", False))
         ends = model.generation_config.eos_token_id
         self.end_ids = {*(ends if isinstance(ends, list) else [ends]), processor.tokenizer.eos_token_id} - {None}
@@ -42,18 +48,29 @@ class VLM:
     def precision(self) -> str:
         return "4-bit NF4" if self.quantized else str(self.dtype).removeprefix("torch.")
 
+    @cached_property
+    def rounded_head(self) -> Int8Linear:
+        return Int8Linear([self.head])
+
+    @cached_property
+    def _quick_tower(self) -> torch.nn.Module:
+        return quick_tower(self.model.get_submodule(self.family.tower))
+
     @property
     def tower_batch(self) -> int:
         """How many pictures to give the vision tower at once. A CPU gains nothing from more than one."""
         return 16 if self.device.type == "cuda" else 1
 
-    def features(self, images: Sequence[Image.Image]) -> Tensor:
-        """All of the vision tower's work that no edit changes, [pictures, patches, width], on the CPU."""
-        inputs = self.prompts.processor.image_processor(
-            [[image] for image in images], return_tensors="pt", **self.family.untiled
-        )
+    def features(self, images: Sequence[Image.Image], quick: bool = False) -> Tensor:
+        """All of the vision tower's work that no edit changes, [pictures, patches, width], on the CPU.
+
+        `quick` resizes and rounds a little differently from the stock libraries, and is for what is never kept.
+        """
+        options = self.family.untiled | (self.family.one_resize if quick else {})
+        inputs = self.prompts.processor.image_processor([[image] for image in images], return_tensors="pt", **options)
         pixels = inputs.pixel_values.flatten(0, -4).to(self.device, self.dtype)
-        features = self.model.get_submodule(self.family.tower)(pixel_values=pixels).last_hidden_state
+        tower = self._quick_tower if quick and self.rounds else self.model.get_submodule(self.family.tower)
+        features = tower(pixel_values=pixels).last_hidden_state
         drops_class_token = getattr(self.model.config, "vision_feature_select_strategy", "") == "default"
         return finite(features[:, 1:] if drops_class_token else features).cpu()
 

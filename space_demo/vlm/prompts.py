@@ -16,6 +16,7 @@ class Prompts:
         self._controls = re.compile("|".join(map(re.escape, controls)))
         stock = processor(text=self._text(["?"]), images=[Image.new("RGB", (64, 64))], **untiled)
         self.prefix: list[int] = list(stock.input_ids[0][: -len(self.tail(["?"]))])
+        self.yes_and_no = [self.tail(["?"], word)[len(self.tail(["?"]))] for word in ("Yes", "No")]
 
     def tail(self, turns: Sequence[str], reply: str = "", picture: bool = True) -> list[int]:
         """The ids after the prefix, for turns that alternate from user to model, and then the start of a reply."""
