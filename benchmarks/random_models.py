@@ -1,6 +1,6 @@
 """Models with random weights, built from each family's real classes and processor.
 
-Tiny ones serve the tests and the load script. One of LLaVA-1.5-7B's shape gives true time and memory, but no quality.
+Tiny ones serve the tests and the load script. Those of a real model's size give true time and memory, but no quality.
 """
 
 from pathlib import Path
@@ -11,6 +11,7 @@ import transformers as tf
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 
 from space_demo.assets import ASSETS
+from space_demo.vlm.hardware import best_device
 
 _TURNS = (
     "{% for m in messages %}ROLE{% for part in m['content'] %}"
@@ -53,7 +54,8 @@ def _tokenizer(adds_start: bool = False, **options: Any) -> Any:
     )
 
 
-def save_vlm(folder: Path, family: str, seven_billion: bool = False, language_type: str = "") -> str:
+def save_vlm(folder: Path, family: str, full_size: bool = False, language_type: str = "") -> str:
+    """At `full_size`, "idefics3" has SmolVLM-500M's shape, and "llava" has LLaVA-1.5-7B's."""
     template = _TURNS
     for slot, text in zip(("ROLE", "IMAGE", "END", "OPEN"), _TEMPLATES[family], strict=True):
         template = template.replace(slot, text)
@@ -64,7 +66,11 @@ def save_vlm(folder: Path, family: str, seven_billion: bool = False, language_ty
         "initializer_range": 0.1,
     }
     vision, side, patch = _sizes(32, 64, 2, 2), 32, 4
-    if seven_billion:
+    shrink = 2  # patches along a visual token's side
+    if full_size and family == "idefics3":
+        language = _sizes(960, 2560, 32, 15) | {"num_key_value_heads": 5, "vocab_size": 49280}
+        vision, side, patch, shrink = _sizes(768, 3072, 12, 12), 512, 16, 4
+    elif full_size:
         language = _sizes(4096, 11008, 32, 32) | {"vocab_size": 32064}
         vision, side, patch = _sizes(1024, 4096, 24, 16), 336, 14
     language |= {"bos_token_id": 1, "eos_token_id": 2, "pad_token_id": 0, "max_position_embeddings": 4096}
@@ -73,9 +79,10 @@ def save_vlm(folder: Path, family: str, seven_billion: bool = False, language_ty
     vision |= {"image_size": side, "patch_size": patch}
     common = {"tokenizer": tokenizer, "chat_template": template}
     if family == "idefics3":
-        images = tf.Idefics3ImageProcessor(size={"longest_edge": 2 * side}, max_image_size={"longest_edge": side})
-        processor: Any = tf.Idefics3Processor(image_processor=images, image_seq_len=16, **common)
-        config: Any = tf.Idefics3Config(vision_config=vision, text_config=language, scale_factor=2, pad_token_id=0)
+        sizes = {"size": {"longest_edge": shrink * side}, "max_image_size": {"longest_edge": side}}
+        images, tokens = tf.Idefics3ImageProcessor(**sizes), (side // patch // shrink) ** 2
+        processor: Any = tf.Idefics3Processor(image_processor=images, image_seq_len=tokens, **common)
+        config: Any = tf.Idefics3Config(vision_config=vision, text_config=language, scale_factor=shrink, pad_token_id=0)
     elif family == "llava":
         images = tf.CLIPImageProcessor(size={"shortest_edge": side}, crop_size=side)
         strategy = {"vision_feature_select_strategy": "default", "num_additional_image_tokens": 1}
@@ -88,19 +95,25 @@ def save_vlm(folder: Path, family: str, seven_billion: bool = False, language_ty
         config = tf.InternVLConfig(vision_config=vision, text_config=language, image_seq_length=16)
     config.image_token_id = tokenizer.convert_tokens_to_ids(processor.image_token)
     torch.manual_seed(0)
-    tf.AutoModelForImageTextToText.from_config(config, dtype=torch.bfloat16).save_pretrained(folder)
+    with torch.device(best_device() if full_size else "cpu"):
+        model = tf.AutoModelForImageTextToText.from_config(config, dtype=torch.bfloat16)
+    model.save_pretrained(folder)
     processor.save_pretrained(folder)
     return str(folder)
 
 
-def save_retriever(folder: Path) -> str:
-    tokenizer, sizes = _tokenizer(model_max_length=32), _sizes(32, 64, 1, 2)
-    text = {"vocab_size": len(tokenizer), "max_position_embeddings": 32, "bos_token_id": 1, "eos_token_id": 2}
+def save_retriever(folder: Path, full_size: bool = False) -> str:
+    """At `full_size` it has the shape of SigLIP's base model."""
+    sizes, side, patch, length = (
+        (_sizes(768, 3072, 12, 12), 224, 16, 64) if full_size else (_sizes(32, 64, 1, 2), 32, 8, 32)
+    )
+    tokenizer = _tokenizer(model_max_length=length)
+    text = {"vocab_size": len(tokenizer), "max_position_embeddings": length, "bos_token_id": 1, "eos_token_id": 2}
     torch.manual_seed(0)
     model = tf.SiglipModel(
-        tf.SiglipConfig(text_config=sizes | text, vision_config=sizes | {"image_size": 32, "patch_size": 8})
+        tf.SiglipConfig(text_config=sizes | text, vision_config=sizes | {"image_size": side, "patch_size": patch})
     )
     model.logit_bias.data.fill_(-8.0)  # sure of nothing, and far from nothing
     model.save_pretrained(folder)
-    tf.SiglipProcessor(tf.SiglipImageProcessor(size={"height": 32, "width": 32}), tokenizer).save_pretrained(folder)
+    tf.SiglipProcessor(tf.SiglipImageProcessor(size={"height": side, "width": side}), tokenizer).save_pretrained(folder)
     return str(folder)

@@ -1,236 +1,247 @@
-"""Each step's time beside plain transformers, peft and bitsandbytes: python -m benchmarks.speed PHOTOS/fruit
+"""Each step's time, beside the stock libraries where they can do the same: python -m benchmarks.speed
 
-A unit is one stock ten-token answer about one untiled photo. The product's cache starts empty.
-With --random-7b, the model has LLaVA-1.5-7B's shape and random weights: its times and memory are real, and its
-scores mean nothing.
+A unit is one stock ten-token answer about one untiled photo. The product's cache starts empty. Every answer is made
+to run to its full length. With --random, the models have a real shape and random weights: times and memory are real.
 """
 
 import argparse
+import gc
 import os
-import re
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from functools import cached_property, partial
-from itertools import islice
+from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
-from statistics import mean, median
+from statistics import median
 from typing import Any
 
-import psutil
 import torch
-from gradio_client import Client, handle_file
-from playwright.sync_api import expect
 
-from benchmarks.random_models import save_vlm
+from benchmarks.live import frames_of_the_cat, llama_cpp, memory_while_streaming
+from benchmarks.random_models import save_retriever, save_vlm
 from benchmarks.serving import COMMAND, chromium, served
 from benchmarks.stock import Stock
 from space_demo import Erasure, Settings, Space
 from space_demo.config import Hosting
-from space_demo.erase.preview import firing
+from space_demo.hosting.live import Frame, decode_frame, frame_job
 from space_demo.naming import lexicon
-from space_demo.naming.concepts import DOMAINS
-from space_demo.naming.matching import mentions
-from space_demo.pictures import Picture
-from space_demo.pool.cache import TensorCache
-from space_demo.pool.folders import read_folder
-from space_demo.pool.retriever import Index
+from space_demo.naming.concepts import GENERAL_QUESTION
+from space_demo.pool.starter import example_photos
 from space_demo.progress import finish
-from space_demo.scoring.asking import Asker
-from space_demo.scoring.probes import yes_or_no
-from space_demo.scoring.protocol import neighbour_exams, target_exams
-from space_demo.scoring.trials import run_trials
-from space_demo.storage import cache_root
+from space_demo.saved.export import export_gguf
+from space_demo.saved.llama_cpp import write_gguf
+from space_demo.vlm.hardware import GIB
 
-QUESTION, TARGET, NEIGHBOURS = DOMAINS["fruit"].question, "banana", ("apple", "orange", "pineapple")
-TEN = ["durian", "litchi", "olive", "fig", "cherry", "coconut", "grape", "raspberry", "blueberry", "almond"]
-UNLISTED = ["Eiffel Tower", "Pikachu", "Tesla Cybertruck", "Rubik's cube", "Stonehenge"]
+PARTS = ("live", "chat", "instant", "training", "server")
+SHAPES = {"smolvlm": "idefics3", "llava-7b": "llava"}
+LISTED, UNLISTED = ["zebra", "violin", "tractor"], ["Eiffel Tower", "Rubik's cube", "Stonehenge"]
 CHAT = ("Describe this picture in detail.", "What else can you see?", "Where might it have been taken?")
-Line = tuple[str, float | str, float | None]  # the work, our seconds or a figure, and the stock seconds
+FRAMES = 5
+
+type Line = tuple[str, float | str, float | None]  # the work, our seconds or a figure, and the other's seconds
 
 
-def timed(work: Callable[[], object]) -> float:
+def timed(work: Callable[..., object], *args: object) -> float:
     started = time.perf_counter()
-    work()
+    work(*args)
     if torch.cuda.is_available():
         torch.cuda.synchronize()
     return time.perf_counter() - started
 
 
 class Bench:
-    def __init__(self, photos: Path, model: str, scratch: Path) -> None:
-        self.photos = photos
+    def __init__(self, args: argparse.Namespace, scratch: Path) -> None:
+        self.args = args
         self.scratch = scratch
-        self.space = Space(model, retriever=Hosting().retriever)
-        self.tests = {label: read_folder(photos / "test" / label).pictures for label in (TARGET, *NEIGHBOURS)}
+        self.peak = 0  # bytes on the GPU
+        self.space = Space(args.model, args.quantize, args.retriever)
         self.index = self.space.index()
-        stock, photo = Stock(self.space.vlm), self.tests[TARGET][0].load()
-        self.unit = median(timed(lambda: stock.answer(photo, [QUESTION], 10, min_new_tokens=10)) for _ in range(3))
+        self.cat, self.lion, _ = example_photos()
+        with self._stock() as stock:
+            photo = self.cat.load()
+            times = [timed(lambda: stock.answer(photo, [GENERAL_QUESTION], 10, min_new_tokens=10)) for _ in range(5)]
+        self.unit = median(times[1:])
 
     @cached_property
     def erasure(self) -> Erasure:
-        return self.space.erase(TARGET, self.index, question=QUESTION)
+        """Of the cat, by the default method."""
+        return self.space.erase("cat", self.index)
 
-    def erasing(self) -> Iterator[Line]:
-        """Each concept is new, so its pictures have not been through the vision tower."""
-        script = (
-            f"import space_demo as s; s.Space({self.space.vlm.name!r}).erase('owl', settings=s.Settings('instant'))"
-        )
-        yield "Python: the very first `instant`, with loading", self._fresh([sys.executable, "-c", script]), None
-        self._erase(["snail"], "instant")
-        yield (
-            "`instant`, median of 3",
-            median(self._erase([c], "instant") for c in ("zebra", "violin", "tractor")),
-            None,
-        )
-        yield "`space`, mean of 2", mean(self._erase([concept], "space") for concept in ("penguin", "pizza")), None
-        yield "`paper`", self._erase(["camel"], "paper"), None
-        crowd = [name for name in lexicon.vocabulary() if lexicon.entry(name) == name][5::37][:50]
-        yield "`instant`, 50 concepts", self._erase(crowd, "instant"), None
-        if torch.cuda.is_available():
-            yield "Peak GPU memory, erasing", f"{torch.cuda.max_memory_allocated() / 2**30:.1f} GiB", None
+    def live(self) -> Iterator[Line]:
+        """Every frame shows what is erased, so the two captions share no work."""
+        jpegs, erasure = frames_of_the_cat(), self.erasure
 
-    def typing(self) -> Iterator[Line]:
-        space, features = self.space, self.space.vlm.features([self.tests[TARGET][0].load()])
-        for kind, words in (("listed", TEN), ("unlisted", UNLISTED)):
-            anchors = [timed(lambda word=word: space.anchors(word, self.index)) for word in words]
-            yield f"Anchors while typing, median of {len(words)} {kind} words", median(anchors), None
-        selections = [space.anchors(word, self.index) for word in (*TEN, *UNLISTED)]
-        maps = [timed(lambda one=one: firing(space.vlm, space.retriever, one, features)) for one in selections]
-        yield "The map of where it fires, median of those", median(maps), None
+        def ours(jpeg: bytes) -> tuple[float, float]:
+            started, steps = time.perf_counter(), frame_job(self.space, Frame(decode_frame(jpeg), erasure=erasure))
+            next(steps)
+            glow = time.perf_counter() - started
+            return glow, glow + timed(list, steps)
 
-    def training(self) -> Iterator[Line]:
-        """Against each stock method at its best score. They get photos of the concept, and scoring is not timed."""
-        pool = read_folder(self.photos / "pool").pictures
-        forget, retain = ([(p.load(), p.label) for p in pool if (p.label == TARGET) == side] for side in (True, False))
-        ours = timed(lambda: self.erasure)
-        own = self._score(lambda p, question: [*self.space.chat(self.erasure, p.path, question, max_tokens=8)][-1][1])
-        for method in ("npo", "graddiff"):
-            stock, spent, scores = Stock(self.space.vlm), 0.0, {}
-            steps = stock.unlearn(method, forget, retain[::7], QUESTION, 1.5e-3)
-            for _ in range(4):
-                spent += timed(lambda steps=steps: list(islice(steps, 5)))
-                scores[spent] = self._score(lambda p, question, stock=stock: stock.answer(p.load(), [question], 8))
-            best = max(scores, key=lambda seconds: scores[seconds])
-            title = f"`space` (score {own:.2f}); against {method} ({scores[best]:.2f}; {spent / 20:.2f} s a step)"
-            yield title, ours, best
+        with self._full_answers():
+            glows, captions = zip(*[ours(next(jpegs)) for _ in range(2 + FRAMES)][2:], strict=True)
+        yield "A new frame to its glow", median(glows), None
+        yield "A new frame to both 16-token captions", median(captions), None
+        for kind in self.args.gguf if self.args.llama_server else ():
+            with llama_cpp(self.args.llama_server, self._as_gguf(kind)) as caption:
+                theirs = median([timed(caption, next(jpegs)) for _ in range(4)][1:])
+            yield f"The same, against llama.cpp at {kind}", median(captions), theirs
 
-    def answering(self) -> Iterator[Line]:
-        vlm, erasure = self.space.vlm, self.erasure
-        stock = Stock(vlm)
-        photo = self.tests[TARGET][-1]
+    def chat(self) -> Iterator[Line]:
+        """Stock would hold the same chat once for each model, so its one chat counts twice."""
+        erasure = self.erasure
 
-        def ours() -> None:
+        def ours(photo: Path) -> None:
             history: list[Any] = []
             for message in CHAT:
-                history.append((message, *[*self.space.chat(erasure, photo.path, message, history)][-1]))
+                *_, answers = self.space.chat(erasure, photo, message, history)
+                history.append((message, *answers))
 
         def theirs() -> None:
             turns: list[str] = []
             for message in CHAT:
-                turns += [message, stock.answer(photo.load(), [*turns, message], 64, min_new_tokens=64)]
+                turns += [message, stock.answer(image, [*turns, message], 64, min_new_tokens=64)]
 
-        ends, vlm.end_ids = vlm.end_ids, set()  # so that both sides give exactly 64 tokens
-        yield "A before and after pair, 3 turns of 64 tokens", timed(ours), timed(theirs) + timed(theirs)
-        vlm.end_ids = ends
+        def decoding(steps: Iterator[object]) -> float:
+            return median(timed(next, steps) for _ in range(32))
 
-        concepts, cold = self.erasure.record.concepts, self.scratch / "scoring"
-        exams = target_exams(Asker(vlm, cold), concepts, {TARGET: [photo]}, NEIGHBOURS)
-        exams += neighbour_exams(concepts, {label: [self.tests[label][-1]] for label in NEIGHBOURS})
-        asked = [(photo.load(), probe.question) for photo, probes in exams if photo for probe in probes] * 2
+        with self._full_answers():
+            a_token = decoding(self.space.chat(erasure, self.cat.path, CHAT[0]))
+            own = timed(ours, self._new_photo())
+        with self._stock() as stock:
+            image = self.cat.load()
+            short, long = (timed(lambda n=n: stock.answer(image, CHAT[:1], n, min_new_tokens=n)) for n in (1, 33))
+            yield "A token of both models, against a token of one", a_token, (long - short) / 32
+            yield "A before and after chat: 3 turns of 64 tokens", own, 2 * timed(theirs)
+
+    def instant(self) -> Iterator[Line]:
+        """Each name is new, so its pictures have not been through the vision tower."""
+        instant = Settings("instant")
+
+        def erase(names: str | list[str]) -> None:
+            self.space.erase(names, self.index, settings=instant)
+
+        def first_word(name: str) -> None:
+            """The page finds the anchors as the word is typed, and has already looked at the photo."""
+            erasure = finish(self.space.erasing(selections[name], instant, check=False))
+            next(self.space.chat(erasure, self.lion.path, GENERAL_QUESTION))
+
+        erase("snail")
+        for kind, names in (("listed", LISTED), ("unlisted", UNLISTED)):
+            yield f"`instant` with its check: the slowest of 3 {kind} names", max(timed(erase, n) for n in names), None
+        selections = {n: self.space.anchors(n, self.index, settings=instant) for n in ("owl", "lion", "big cat")}
+        first_word("owl")
         yield (
-            f"Scoring with all probes, cold: {len(asked)} answers",
-            timed(lambda: finish(run_trials(vlm, self.erasure.treatment(vlm), exams, NEIGHBOURS, cold))),
-            timed(lambda: [stock.answer(image, question.turns, question.max_tokens) for image, question in asked]),
-        )
-
-    def pooling(self) -> Iterator[Line]:
-        small, large = self.photos / "pool", self.scratch / "large"
-        indexing = timed(lambda: self.space.index(small))
-        index = self.space.index(small)
-        yield f"Indexing {len(index.pictures)} photos", indexing, None
-        self._copy(index, large, 10_000)
-        yield "Opening 10,000 indexed pictures", timed(lambda: self.space.index(large)), None
-        index = self.space.index(large)
-        yield (
-            "Anchors among them, median of 10",
-            median(timed(lambda c=c: self.space.anchors(c, index)) for c in TEN),
+            "Enter to the first changed word: the slower of 2",
+            max(timed(first_word, n) for n in ("lion", "big cat")),
             None,
         )
+        crowd = [name for name in lexicon.vocabulary() if lexicon.entry(name) == name][5::37][:50]
+        yield "`instant` with its check, for 50 names at once", timed(erase, crowd), None
 
-    def interfaces(self) -> Iterator[Line]:
-        model = ["--model", self.space.vlm.name]
-        command = [*COMMAND, "erase", "kangaroo", *model, "--method", "instant", "--out", str(self.scratch / "cli")]
-        yield "CLI: the very first `instant`, with loading", self._fresh(command), None
+    def training(self) -> Iterator[Line]:
+        def erase(name: str, method: str) -> None:
+            self.space.erase(name, self.index, settings=Settings(method))
+
+        yield "`space` with its check, for the first name", timed(erase, "penguin", "space"), None
+        yield "`space` with its check, for another", timed(erase, "pizza", "space"), None
+        yield "`paper` with its check", timed(erase, "camel", "paper"), None
+
+    def server(self) -> Iterator[Line]:
+        models = ["--model", self.args.model]
+        command = [*COMMAND, "erase", "owl", *models, "--method", "instant", "--out", str(self.scratch / "owl")]
+        fresh = timed(lambda: subprocess.run(command, check=True, capture_output=True, env=self._empty_cache()))
+        yield "The command line's very first `instant`, with loading", fresh, None
         with chromium() as browser:
             page, started = browser.new_page(), time.perf_counter()
-            with served(*model, env=self._empty_cache()) as (url, server):
+            page.set_default_timeout(300_000)
+            with served(*models, env=self._empty_cache()) as (url, server):
                 page.goto(url)
                 page.get_by_role("button", name="Show me", exact=True).click()
-                yield "Page: from launch until it shows", time.perf_counter() - started, None
-                expect(page.locator(".turn .erased mark").first).to_be_visible(timeout=300_000)
-                yield "Page: from launch to Show me's changed answer", time.perf_counter() - started, None
-                page.wait_for_selector("#space[data-busy=false]", timeout=300_000)
-                client = Client(url, verbose=False, analytics_enabled=False)
-                yield "HTTP: `/anchors`", timed(lambda: client.predict("zebra", api_name="/anchors")), None
-                erase = partial(client.predict, method="instant", api_name="/erase")
-                yield "HTTP: `/erase` with `instant`", timed(lambda: erase("zebra")), None
-                for concept, photo in zip(TEN[:5], self.tests[TARGET], strict=False):
-                    client.predict(erase(concept)["erasure"], handle_file(photo.path), CHAT[0], api_name="/chat")
-                yield "The server's peak memory, after 5 more erasures and chats", f"{_peak_gib(server):.1f} GiB", None
+                yield "Launch to the page", time.perf_counter() - started, None
+                page.wait_for_selector(".turn .erased mark")
+                yield "Launch to Show me's changed answer", time.perf_counter() - started, None
+                page.wait_for_selector("#space[data-busy=false]")
+                page.close()
+                sizes = memory_while_streaming(url, server, 60 * self.args.minutes)
+        work = f"The server's memory over {self.args.minutes:g} minutes of live use, at frames {len(sizes) // 4 + 1} and {len(sizes)}"
+        yield work, f"{sizes[len(sizes) // 4]:.2f} and {sizes[-1]:.2f} GiB", None
 
-    def _fresh(self, command: list[str]) -> float:
-        return timed(lambda: subprocess.run(command, check=True, capture_output=True, env=self._empty_cache()))
+    @contextmanager
+    def _stock(self) -> Iterator[Stock]:
+        """Its copy of the model is left out of our peak memory, and of our cap."""
+        if torch.cuda.is_available():
+            self.peak = max(self.peak, torch.cuda.max_memory_reserved())
+            torch.cuda.set_per_process_memory_fraction(1.0)
+        stock = Stock(self.space.vlm)
+        yield stock
+        del stock.model
+        start_afresh(self.args.gib)
+
+    @contextmanager
+    def _full_answers(self) -> Iterator[None]:
+        vlm = self.space.vlm
+        ends, vlm.end_ids = vlm.end_ids, set()
+        yield
+        vlm.end_ids = ends
+
+    def _new_photo(self) -> Path:
+        (photo := self.scratch / "new.jpg").write_bytes(next(frames_of_the_cat()))
+        return photo
+
+    def _as_gguf(self, kind: str) -> list[Path]:
+        """The original model's folder, and the erased one's."""
+        original, erased = self.scratch / f"original-{kind}", self.scratch / f"erased-{kind}"
+        original.mkdir()
+        with self._stock() as stock:
+            write_gguf(stock.model.requires_grad_(False), stock.processor, original, kind)
+        export_gguf(self.erasure, erased, kind)
+        return [original, erased]
 
     def _empty_cache(self) -> dict[str, str]:
         return os.environ | {"SPACE_CACHE": tempfile.mkdtemp(dir=self.scratch)}
 
-    def _erase(self, concepts: list[str], method: str) -> float:
-        return timed(lambda: self.space.erase(concepts, self.index, settings=Settings(method)))
 
-    def _score(self, say: Callable[[Picture, str], str]) -> float:
-        """From 0 to 1: the mean of the target not named, the target denied, and neighbours named."""
-        targets, confirm = self.tests[TARGET][:3], yes_or_no("", TARGET)
-        marks = [not mentions(say(photo, QUESTION), TARGET) for photo in targets]
-        marks += [not confirm.mark(say(photo, confirm.question.turns[0]), "", []) for photo in targets]
-        return mean(marks + [mentions(say(self.tests[label][0], QUESTION), label) for label in NEIGHBOURS])
-
-    def _copy(self, index: Index, folder: Path, size: int) -> None:
-        """Copies of a pool's photos that differ in their last bytes, each with its photo's embedding in the cache."""
-        shelf = TensorCache(cache_root(), "embeddings", self.space.retriever.revision)
-        for number in range(size):
-            turn, row = divmod(number, len(index.pictures))
-            source = index.pictures[row]
-            (copy := folder / str(source.label) / f"{number:05}.jpg").parent.mkdir(parents=True, exist_ok=True)
-            copy.write_bytes(source.path.read_bytes() + bytes(turn))
-            shelf.put(Picture.at(copy).digest, {"row": index.embeddings[row]})
-
-
-def _peak_gib(process: psutil.Process) -> float:
-    return int(re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())[0]) / 2**20
+def start_afresh(gib: float | None) -> None:
+    """Forget the GPU's peak so far. With `gib`, make the card look that small, to torch and so to the product."""
+    gc.collect()
+    if torch.cuda.is_available():
+        torch.cuda.empty_cache()
+        torch.cuda.reset_peak_memory_stats()
+    if gib:
+        torch.cuda.set_per_process_memory_fraction(gib * GIB / torch.cuda.mem_get_info()[1])
 
 
 def main() -> None:
-    parts = ("erasing", "typing", "training", "answering", "pooling", "interfaces")
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("photos", type=Path, help="a folder of fruit, with pool/LABEL/ and test/LABEL/")
+    parser.add_argument("--only", choices=PARTS, nargs="+", default=PARTS)
     parser.add_argument("--model", default=Hosting().model)
-    parser.add_argument("--random-7b", action="store_true")
-    parser.add_argument("--only", choices=parts, nargs="+", default=parts)
+    parser.add_argument("--quantize", choices=("4bit", "none"))
+    parser.add_argument("--random", choices=SHAPES, help="random weights of this shape, in place of --model")
+    parser.add_argument("--gib", type=float, help="the GPU memory that the product may take")
+    parser.add_argument("--minutes", type=float, default=10, help="of live use, over which memory is watched")
+    parser.add_argument("--llama-server", type=Path, help="llama.cpp's server, to give the same two captions")
+    parser.add_argument("--gguf", choices=("q8_0", "f16"), nargs="+", default=["q8_0"], help="llama.cpp's precisions")
+    parser.set_defaults(retriever=Hosting().retriever)
     args = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        os.environ["SPACE_CACHE"] = str(Path(scratch, "cache"))
-        model = save_vlm(Path(scratch, "llava"), "llava", seven_billion=True) if args.random_7b else args.model
-        bench = Bench(args.photos, model, Path(scratch))
+    with tempfile.TemporaryDirectory() as folder:
+        scratch = Path(folder)
+        os.environ["SPACE_CACHE"] = str(scratch / "cache")
+        if args.random:
+            args.model = save_vlm(scratch / args.random, SHAPES[args.random], full_size=True)
+            args.retriever = save_retriever(scratch / "retriever", full_size=True)
+        start_afresh(args.gib)
+        bench = Bench(args, scratch)
         print(f"{bench.space.vlm}. A unit is {bench.unit:.2f} s.\n")
-        print("| Work | Ours | Units | Stock | Speed-up |\n| --- | --- | --- | --- | --- |")
+        print("| Work | Ours | Units | The other | Speed-up |\n| --- | --- | --- | --- | --- |")
         for part in args.only:
-            for work, ours, stock in getattr(bench, part)():
-                own = f"{ours} | " if isinstance(ours, str) else f"{ours:.2f} s | {ours / bench.unit:.1f}"
-                compared = f"{stock:.1f} s | {stock / ours:.1f}×" if stock else " | "
+            for work, ours, other in getattr(bench, part)():
+                own = f"{ours} | " if isinstance(ours, str) else f"{ours:.3g} s | {ours / bench.unit:.2f}"
+                compared = f"{other:.3g} s | {other / ours:.1f}×" if other else " | "
                 print(f"| {work} | {own} | {compared} |", flush=True)
+        if torch.cuda.is_available():
+            print(f"| Peak GPU memory | {max(bench.peak, torch.cuda.max_memory_reserved()) / GIB:.1f} GiB | | | |")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,6 @@
-"""Every job, with both models on a pretend CUDA card."""
+"""Every job, with both models on a pretend CUDA card, and on a real one if there is one."""
+
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -8,11 +10,15 @@ from space_demo import Erasure, Scope, Settings, Space
 from space_demo.erase.preview import firing
 from space_demo.erase.settings import METHODS
 from space_demo.hosting import experiments, gpu
+from space_demo.hosting.live import Frame, frame_job
 from space_demo.pictures import Picture
 from space_demo.progress import finish
 from space_demo.vlm import hardware, loading
+from space_demo.vlm.chat import Chats
 from space_demo.vlm.model import VLM
-from tests.pretend_cuda import PretendCuda, mark, on_cuda
+from space_demo.vlm.treatment import Treatment
+from tests.pretend_cuda import PretendCuda, mark
+from tests.test_decoder import random_edit
 
 
 def test_the_pretence_refuses_what_a_card_refuses():
@@ -25,9 +31,17 @@ def test_the_pretence_refuses_what_a_card_refuses():
                 mistake()
 
 
-@pytest.fixture
-def card(models, tmp_path, monkeypatch):
+needs_a_card = pytest.mark.skipif(not torch.cuda.is_available(), reason="There is no CUDA card.")
+REAL = [("idefics3", "none", "float16"), ("llava", "4bit", "bfloat16"), ("internvl", "4bit", "float16")]
+
+
+@pytest.fixture(params=[None, *(pytest.param(real, marks=needs_a_card) for real in REAL)], ids=str)
+def card(request, models, tmp_path, monkeypatch):
     monkeypatch.setenv("SPACE_CACHE", str(tmp_path / "cache"))
+    if request.param:
+        family, quantize, dtype = request.param
+        yield Space(models[family], quantize, models["retriever"], device="cuda", dtype=dtype)
+        return
     monkeypatch.setattr(hardware, "free_bytes", lambda _: 8 * hardware.GIB)
 
     def onto_the_card(model):
@@ -65,11 +79,36 @@ def test_every_job_keeps_its_tensors_together_and_returns_none_on_the_card(card,
         finish(experiments.labels_job(card, [erasure], [picture])),
         finish(experiments.odds_job(card, erasure, selection, "mango")),
         finish(gpu.check_job(card, erasure, selection)),
+        list(frame_job(card, Frame(picture.load(), erasure=erasure))),
+        list(frame_job(card, Frame(picture.load(), typed=selection))),
         gpu.touched_job(card, erasure, picture, 0.5),
         finish(gpu.attack_job(card, erasure, picture, tmp_path)),
     ]
     assert any("relearned" in trial.probe for trial in report.trials)
-    assert not any(map(on_cuda, tensors_in(results)))  # ZeroGPU hangs on a result that holds a CUDA tensor
+    # ZeroGPU hangs on a result that holds a CUDA tensor.
+    assert not any(tensor.is_cuda for tensor in tensors_in(results))
+
+
+@needs_a_card
+@pytest.mark.parametrize("quantize", ["none", "4bit"])
+def test_chats_that_share_the_graphs_on_many_threads_answer_as_they_do_alone_without_graphs(models, photos, quantize):
+    vlm = loading.load_vlm(models["llava"], quantize, "cuda", "float32")
+    vlm.end_ids = set()
+    pictures = [Picture.at(file) for file in sorted(photos.rglob("*.png"))[:6]]
+
+    def chat(number):
+        treatment, history = Treatment(random_edit(vlm, seed=number) if number % 3 else None), []
+        for message in ("What is this?", "Go on."):  # past the end of a block of slots
+            *_, answers = chats.reply(treatment, pictures[number], history, message, 30 + number)
+            history.append((message, *answers))
+        return history
+
+    chats = Chats(vlm)
+    with ThreadPoolExecutor(len(pictures)) as threads:
+        together = list(threads.map(chat, range(len(pictures))))
+    assert vlm.graphs._graphs
+    chats, vlm.graphs = Chats(vlm), None
+    assert together == [chat(number) for number in range(len(pictures))]
 
 
 def tensors_in(value):

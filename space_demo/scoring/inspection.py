@@ -42,7 +42,11 @@ def answer_chances(
 
 def touched(vlm: VLM, features: Tensor, edit: Edit) -> Tensor:
     """How far the edit turns each patch of a photo, from 0 to 1, as a square grid."""
-    before, after = (vlm.tail.outputs(features, one)[0] for one in (edit.scaled(0), edit))
+    return turned(*(vlm.tail.outputs(features, one)[0] for one in (edit.scaled(0), edit)))
+
+
+def turned(before: Tensor, after: Tensor) -> Tensor:
+    """The same, from one picture's patches without and with the edit."""
     centre = before.mean(0)
     return as_grid((1 - cosine_similarity(before - centre, after - centre)).clamp(0, 1))
 

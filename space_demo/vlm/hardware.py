@@ -61,8 +61,9 @@ def finite(values: Tensor) -> Tensor:
 
 def free_bytes(device: torch.device) -> int:
     if device.type == "cuda":
-        held = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
-        return torch.cuda.mem_get_info(device)[0] + held
+        free, total = torch.cuda.mem_get_info(device)
+        allowed = int(total * torch.cuda.get_per_process_memory_fraction(device.index))
+        return min(free + torch.cuda.memory_reserved(device), allowed) - torch.cuda.memory_allocated(device)
     available = psutil.virtual_memory().available
     if device.type == "mps":  # it shares the machine's memory, and may take only a part
         return min(available, torch.mps.recommended_max_memory() - torch.mps.current_allocated_memory())
