@@ -34,8 +34,8 @@ def build(sessions: Sessions) -> gr.Blocks:
             sessions.of(event.token).caller.context = charged_context()
 
     with gr.Blocks(title="SPACE demo", analytics_enabled=False, fill_width=True) as blocks:
-        style = _joined("style.css", "lessons.css")  # not given to `launch`, which would rewrite its selectors
-        script = _joined("toys.js", "page.js")
+        style = _joined("style.css", "lessons.css", "live.css")  # `launch` would rewrite its selectors
+        script = _joined("toys.js", "page.js", "live.js")
         page = gr.HTML(frame(), head=f"<style>{style}</style>{HTMX}", js_on_load=script, apply_default_css=False)
         page.vouch(vouch, api_visibility="private", show_progress="hidden", concurrency_limit=8)
         add_endpoints(sessions.service)

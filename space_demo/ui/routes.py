@@ -20,6 +20,7 @@ from space_demo.hosting.visitors import read_json
 from space_demo.scoring.report import Report
 from space_demo.ui.actions import perform
 from space_demo.ui.files import write_download
+from space_demo.ui.live import live_routes
 from space_demo.ui.panels import comparison_of
 from space_demo.ui.views import regions, what_if_table
 
@@ -110,4 +111,5 @@ def page_routes(sessions: Sessions) -> APIRouter:
         package, path = SCRIPTS[library]
         return FileResponse(str(files(package) / path))
 
+    router.include_router(live_routes(sessions))
     return router
