@@ -61,7 +61,9 @@ def test_the_report_gives_the_settings_in_force_and_the_auc_as_the_lesson_define
     settings = replace(erasure.record.settings, steps=0)
     denied = Report(("mango",), (*FORGOTTEN, *odds(-2)))
     document = hand_in(replace(erasure, record=replace(erasure.record, settings=settings, losses=[{"L": 1}])), denied)
-    in_force = zip(("anchors", "steps", "learning rate"), (settings.anchor_count, *settings.schedule), strict=True)
+    anchors = sum("mango" in source.anchor_of for source in erasure.record.pictures)
+    assert anchors
+    in_force = zip(("anchors", "steps", "learning rate"), (anchors, *settings.schedule), strict=True)
     assert all(f"<td>{name}</td><td>{value}</td>" in document for name, value in in_force)
     before, after = denied.odds("mango").areas
     assert after < 0.5

@@ -369,6 +369,7 @@ def test_results_stay_with_their_erasure(page, hold, tmp_path):
     for row in page.locator("#comparison tr:has(td)").all():
         fact, first, second = row.locator("td").all_text_contents()
         assert fact.startswith("≠") == (first != second)
+    page.locator("#comparison").scroll_into_view_if_needed()
     shot(page, "what-if")
     open_panel(page, "Report card")
     in_sight(page.locator(".report-card h3"))

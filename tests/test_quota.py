@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from contextvars import Context
 from dataclasses import dataclass, field
 from functools import partial
@@ -13,13 +14,14 @@ from gradio.context import LocalContext
 from starlette.datastructures import Headers
 
 from space_demo.erase import preparing
-from space_demo.hosting import gpu, zero_gpu
+from space_demo.hosting import gpu, upkeep, zero_gpu
 from space_demo.hosting import service as serving
 from space_demo.hosting.service import Service
 from space_demo.hosting.session import Session
 from space_demo.hosting.state import STRENGTHS
 from space_demo.pool.starter import example_photos
 from space_demo.progress import finish
+from space_demo.storage import cache_root
 from space_demo.ui.lessons import SCREENS
 from space_demo.ui.plan import plan
 from tests.helpers import act, loopback
@@ -58,14 +60,14 @@ class Scheduler:
 
 
 @pytest.fixture
-def scheduler(monkeypatch, tmp_path):
+def scheduler(monkeypatch):
     from spaces.config import Config
     from spaces.zero import utils, wrappers
 
     scheduler = Scheduler()
     with loopback(lambda handler: scheduler.respond(handler)) as url:
         monkeypatch.setenv("SPACES_ZERO_GPU", "true")
-        monkeypatch.setenv("SPACE_CACHE", str(tmp_path))  # so that no other test has made the erasures already
+        shutil.rmtree(cache_root() / upkeep.RESULTS, ignore_errors=True)  # which other tests may have made
         monkeypatch.setattr(Config, "zero_gpu", True)
         monkeypatch.setattr(Config, "zero_device_api_url", url)
         monkeypatch.setattr(utils, "self_cgroup_device_path", lambda: "/")

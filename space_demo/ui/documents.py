@@ -78,7 +78,8 @@ def hand_in(erasure: Erasure, report: Report, what_if: str = "") -> str:
 def settings_in_force(record: Record) -> dict[str, object]:
     """With the method's own value wherever a zero asked for it, and no schedule where nothing was trained."""
     settings = record.settings
-    values = asdict(settings) | {"anchors": settings.anchor_count}
+    anchors = Counter(concept for source in record.pictures for concept in source.anchor_of)
+    values = asdict(settings) | {"anchors": max(anchors.values(), default=0)}
     values["steps"], values["learning_rate"] = settings.schedule
     return {name: value for name, value in values.items() if record.losses or name not in ("steps", "learning_rate")}
 

@@ -13,6 +13,7 @@ from space_demo.hosting.state import Testing
 from space_demo.hosting.studies import attack_file, report_file
 from space_demo.hosting.visitors import StoredErasure, Visitor, read_json
 from space_demo.pictures import Picture
+from space_demo.scoring.comparison import Comparison
 from space_demo.scoring.report import Report
 from space_demo.scoring.trials import Trial
 from space_demo.ui.documents import report_card
@@ -53,9 +54,17 @@ VARIANTS = {name: Variant(changes, REMOVED.get(name, "")) for name, changes in A
 
 
 @dataclass(frozen=True)
-class Comparison:
+class Row:
+    fact: str
+    first: str
+    second: str
+    beyond_chance: bool = False  # whether the two intervals lie apart
+
+
+@dataclass(frozen=True)
+class WhatIf:
     sides: tuple[StoredErasure, StoredErasure]
-    rows: list[tuple[str, str, str]]  # a fact, and its value on each side
+    rows: list[Row]
     notes: tuple[str, ...]
     original_spectrum: list[float]
     spectra: dict[str, list[float]]  # by the letter of each erasure that has one
@@ -80,7 +89,7 @@ class PanelsView:
         path = self.stage.selected and report_file(self.stage.selected, self.stage.testing)
         return _report_card(path, path.stat().st_mtime_ns) if path and path.exists() else None
 
-    def comparison(self) -> Comparison | None:
+    def comparison(self) -> WhatIf | None:
         return self.stage.selected and comparison_of(self.stage.visitor, self.stage.selected, self.stage.testing)
 
     @cached_property
@@ -97,7 +106,7 @@ class PanelsView:
         return [(source.label or source.file, self.stage.picture_of(source.digest)) for source in anchors]
 
 
-def comparison_of(visitor: Visitor, stored: StoredErasure, testing: Testing) -> Comparison | None:
+def comparison_of(visitor: Visitor, stored: StoredErasure, testing: Testing) -> WhatIf | None:
     """The last What if of an erasure, if both sides have been scored in this way."""
     if not (rival := visitor.find(read_json(stored.result("rival"), str) or "")):
         return None
@@ -120,17 +129,19 @@ def _report_card(path: Path, _written: int) -> Markup | None:
 
 
 @lru_cache(maxsize=8)
-def _comparison(stored: StoredErasure, rival: StoredErasure, testing: Testing, _written: int) -> Comparison | None:
+def _comparison(stored: StoredErasure, rival: StoredErasure, testing: Testing, _written: int) -> WhatIf | None:
     report, rival_report = (read_json(report_file(one, testing), Report) for one in (stored, rival))
     if not report or not rival_report:
         return None
     ours, theirs = _facts(stored, report), _facts(rival, rival_report)
-    rows = [(fact, ours.get(fact, "–"), theirs.get(fact, "–")) for fact in ours | theirs]
+    rows = [Row(fact, ours.get(fact, "–"), theirs.get(fact, "–")) for fact in ours | theirs]
+    scores = Comparison({"A": [report], "B": [rival_report]})
+    for probe, figure in (report.figures | rival_report.figures).items():
+        first, second = (str(scores.score(side, probe) or "–") for side in "AB")
+        rows.append(Row(figure.title, first, second, scores.differs("A", "B", probe)))
     measured = {letter: s for letter, one in (("A", stored), ("B", rival)) if (s := one.erasure.record.spectra)}
     original = next((spectra.before for spectra in measured.values()), [])
-    return Comparison(
-        (stored, rival), rows, report.notes, original, {letter: s.after for letter, s in measured.items()}
-    )
+    return WhatIf((stored, rival), rows, report.notes, original, {letter: s.after for letter, s in measured.items()})
 
 
 def _facts(stored: StoredErasure, report: Report) -> dict[str, str]:
@@ -142,6 +153,4 @@ def _facts(stored: StoredErasure, report: Report) -> dict[str, str]:
         facts["Change on retained patches, by an edit of size 1"] = (
             f"{cut.at_unit_size(cut.seen):,.1f} (bound {cut.epsilon:,.1f})"
         )
-    for figure in report.figures.values():
-        facts[figure.title] = f"{figure.before.hits:g} → {figure.after.hits:g} of {figure.after.total}: {figure.change}"
     return facts

@@ -101,7 +101,7 @@ def regions(session: Session) -> dict[str, str]:
             return drawn(plan(session))
 
 
-def what_if_table(comparison: panels.Comparison) -> Markup:
+def what_if_table(comparison: panels.WhatIf) -> Markup:
     return Markup(_macro("panels.html", "compared", comparison))
 
 
