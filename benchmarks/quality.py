@@ -25,7 +25,8 @@ from benchmarks.tables import BRIEF, Results, comparison_tables, tables
 from benchmarks.verdicts import agreement
 from space_demo import Erasure, Plan, Scope, Settings, Space
 from space_demo.config import MODEL, RETRIEVER
-from space_demo.erase.settings import ABLATIONS, METHODS
+from space_demo.erase.methods import METHODS
+from space_demo.erase.settings import ABLATIONS
 from space_demo.naming.concepts import Concepts
 from space_demo.pictures import Picture
 from space_demo.pool.retriever import Index

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from space_demo.erase.tpas import Selection
+from space_demo.erase.selection import Selection
 from space_demo.pool.cache import features_of
 from space_demo.progress import finish
 from space_demo.scoring.asking import Asker

@@ -14,8 +14,6 @@ from torch import Tensor
 from tqdm import trange
 
 from space_demo.config import RETRIEVER
-from space_demo.erase.gate import PEOPLE
-from space_demo.erase.recipe import RECIPE
 from space_demo.erase.rivals import ANYTHING
 from space_demo.erase.tpas import DRAWING, GENERIC
 from space_demo.naming.concepts import DOMAINS
@@ -28,7 +26,7 @@ from space_demo.storage import cache_root, whole
 
 BATCH = 32
 # What an erasure asks the retriever about, whatever its concepts.
-PHRASES = (*GENERIC, DRAWING, *GIBBERISH, *ANYTHING, *PEOPLE, *RECIPE.neutrals)
+PHRASES = (*GENERIC, DRAWING, *GIBBERISH, *ANYTHING)
 
 
 def shipped_names() -> list[str]:

@@ -12,6 +12,9 @@ os.environ.setdefault("LOCAL_KERNELS", ":".join(f"{kernel}=/dev/null" for kernel
 _HOMES = {
     "Space": "api",
     "Settings": "erase.settings",
+    "Method": "erase.method",
+    "METHODS": "erase.methods",
+    "add_method": "erase.methods",
     "Erasure": "saved.erasure",
     "Scope": "scoring.evaluation",
     "Plan": "scoring.comparing",

@@ -1,6 +1,7 @@
-"""The Python API. The page and the command line are both thin layers over it."""
+"""The Python API. The page and the command line both work through it."""
 
 import logging
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -9,15 +10,18 @@ from pathlib import Path
 import torch
 
 from space_demo.config import MODEL, RETRIEVER
-from space_demo.erase.pipeline import erase
+from space_demo.erase.methods import method_named
+from space_demo.erase.pipeline import fit
+from space_demo.erase.selection import Selection
 from space_demo.erase.settings import Settings
-from space_demo.erase.tpas import Selection, tpas
+from space_demo.erase.tpas import tpas
 from space_demo.naming.concepts import Concepts
 from space_demo.pictures import Picture
 from space_demo.pool.retriever import Index, Retriever
 from space_demo.pool.sources import STARTER, open_pool
 from space_demo.progress import Progress, Steps, finish
 from space_demo.saved.erasure import Erasure
+from space_demo.scoring.check import quick_check
 from space_demo.scoring.evaluation import STAND_BY_TARGETS, Scope, evaluate, pool_of, stand_by
 from space_demo.scoring.report import Report
 from space_demo.vlm.chat import Chats, Turn
@@ -83,8 +87,10 @@ class Space:
     ) -> Selection:
         """What an erasure would read. Anything surprising in how the concepts were understood is logged."""
         parsed = Concepts.parse(concepts, keep, question, instead)
+        settings = settings or Settings()
+        method_named(settings.method)  # a mistyped one is refused before anything loads
         index = pool if isinstance(pool, Index) else self.index(pool, watch)
-        selection = tpas(self.retriever, index, parsed, settings or Settings())
+        selection = tpas(self.retriever, index, parsed, settings)
         for warning in selection.warnings:
             logging.getLogger(__name__).warning(warning)
         return selection
@@ -106,7 +112,14 @@ class Space:
             return finish(self.erasing(concepts, settings or concepts.settings), watch)
 
     def erasing(self, selection: Selection, settings: Settings, check: bool = True) -> Steps[Erasure]:
-        return erase(self.vlm, selection, settings, self.retriever, check=check)
+        """As `erase`, a step at a time. The quick `check` can be left out."""
+        vlm, retriever, started = self.vlm, self.retriever, time.monotonic()
+        fitted = yield from fit(vlm, retriever, selection, settings)
+        erasure = Erasure.of(fitted, vlm, retriever, time.monotonic() - started)
+        if not check:
+            return erasure
+        checks = yield from quick_check(vlm, fitted.selection, erasure.treatment(vlm), fitted.read)
+        return replace(erasure, record=replace(erasure.record, checks=checks, seconds=time.monotonic() - started))
 
     def chat(
         self,

@@ -16,6 +16,7 @@ class Hosting(BaseSettings):
     dtype: str = ""
     pools: str = "starter,groceries,everyday"  # separated by commas; the first is the default
     photos: str = "groceries:test"  # the test sets on offer
+    calibration: str = "everyday"  # the general photos that a model other than the default is calibrated on
     login: str = ""  # user:password
     judge: str = ""
     judge_url: str = ""

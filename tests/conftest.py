@@ -1,5 +1,6 @@
 import os
 import tempfile
+from pathlib import Path
 
 os.environ["SPACE_CACHE"] = (_scratch := tempfile.TemporaryDirectory()).name
 os.environ["GRADIO_TEMP_DIR"] = os.path.join(_scratch.name, "gradio")
@@ -12,6 +13,8 @@ from space_demo import Settings, Space
 from space_demo.config import Hosting
 from tests.helpers import as_smolvlm2, make_pool
 from tests.hub import pretend_hub
+
+os.environ["SPACE_CALIBRATION"] = str(make_pool(Path(_scratch.name, "general"), each=1, seed=2))
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")

@@ -11,6 +11,8 @@ import numpy as np
 import transformers as tf
 
 from benchmarks.stand_ins import blotches, free_port, make_pool
+from space_demo.erase.task import Task
+from space_demo.progress import finish
 
 __all__ = ["blotches", "make_pool"]
 
@@ -27,6 +29,11 @@ def as_smolvlm2(source, folder):
     processor = tf.SmolVLMProcessor(images, first.tokenizer, videos, first.image_seq_len, first.chat_template)
     processor.save_pretrained(folder)
     return str(folder)
+
+
+def task_for(space, concepts, pool, keep=(), settings=None):
+    selection = space.anchors(concepts, pool, keep, settings=settings)
+    return finish(Task.of(space.vlm, space.retriever, selection, selection.settings))
 
 
 def png(seed=0):

@@ -180,7 +180,7 @@ def test_out_can_be_the_empty_working_folder(saved, pool, tmp_path, monkeypatch)
 
 
 def test_a_substitute_is_recorded_and_each_warning_is_printed_once(space, pool, tmp_path, capsys, caplog, monkeypatch):
-    monkeypatch.setattr("space_demo.erase.notes.warnings", lambda _: ["Mind the gap."])
+    monkeypatch.setattr("space_demo.erase.selection._warnings", lambda _: ["Mind the gap."])
     run("erase", "mango", "--instead", "pear", "--pool", pool, "--method", "ban", "--out", tmp_path / "run")
     assert Erasure.load(tmp_path / "run").record.concepts.instead == {"mango": "pear"}
     assert capsys.readouterr().err.count("Mind the gap.") == 1

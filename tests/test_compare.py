@@ -7,7 +7,8 @@ import pytest
 
 from space_demo import Plan, Scope, Settings, SpaceError, compare
 from space_demo.cli import main
-from space_demo.erase.settings import ABLATIONS, METHODS
+from space_demo.erase.methods import METHODS
+from space_demo.erase.settings import ABLATIONS
 from space_demo.scoring.comparison import Comparison
 from space_demo.scoring.metrics import wilson
 from space_demo.scoring.report import Report

@@ -7,8 +7,8 @@ import torch
 from torch.utils._pytree import tree_leaves
 
 from space_demo import Erasure, Scope, Settings, Space
-from space_demo.erase.preview import firing
-from space_demo.erase.settings import METHODS
+from space_demo.erase.gate.preview import firing
+from space_demo.erase.methods import METHODS
 from space_demo.hosting import experiments, gpu
 from space_demo.hosting.live import Frame, frame_job
 from space_demo.pictures import Picture

@@ -5,61 +5,96 @@ from dataclasses import asdict, replace
 import pytest
 import torch
 
-from space_demo import Erasure, Settings, Space, SpaceError, load_erasure
+from space_demo import METHODS, Erasure, Settings, Space, SpaceError, add_method, load_erasure, model_card
 from space_demo.erase import pipeline
-from space_demo.erase.background import background_of
-from space_demo.erase.gate import Gates
-from space_demo.erase.losses import l_iso, unit_covariance
-from space_demo.erase.paper import NamedLora
-from space_demo.erase.preview import BRIGHTEST, firing
+from space_demo.erase.batch import Batch
+from space_demo.erase.losses.l_iso import anisotropy, spectrum
+from space_demo.erase.preparing import prepare_model
 from space_demo.erase.recipe import RECIPE
-from space_demo.erase.rivals import rivals_of
-from space_demo.erase.settings import ABLATIONS, METHODS, Method
+from space_demo.erase.recordings import Recorded
+from space_demo.erase.samples import Role, dcsi_samples, general_samples
+from space_demo.erase.settings import ABLATIONS
 from space_demo.erase.spectra import spectral_entropy
-from space_demo.erase.task import Task
 from space_demo.pictures import Picture
 from space_demo.progress import finish
 from space_demo.saved.export import save_zip
-from tests.helpers import make_pool
+from space_demo.vlm.edit import Edit
+from space_demo.vlm.likelihood import read
+from tests.helpers import make_pool, task_for
 
 OURS = ("space", "instant", "paper")
-
-
-def task_for(space, concepts, pool, keep=(), method="space"):
-    return finish(Task.of(space.vlm, space.retriever, space.anchors(concepts, pool, keep), Settings(method)))
 
 
 def updates(erasure):
     return torch.cat([lora.update.flatten() for lora in erasure.edit.layers.values()])
 
 
-@pytest.mark.parametrize("method", OURS)
-def test_the_saved_update_is_in_the_null_space_and_obeys_the_bound(method, space, pool, tmp_path):
-    space.erase("mango, avocado", pool, settings=Settings(method, steps=3)).save(tmp_path / "run")
+def retained_inputs(space, task):
+    """By layer."""
+    samples = finish(general_samples(task))
+    recordings = [Recorded.of(space.vlm, sample, len(task.adapted)).original for sample in samples]
+    rows = torch.cat([inputs for one in recordings for inputs in (one.reply_inputs, one.prompt_inputs)], dim=1)
+    return dict(zip(task.adapted, rows.double(), strict=True))
+
+
+@pytest.mark.parametrize("method", ["space", "paper"])
+def test_each_saved_layer_is_in_its_null_space_and_obeys_the_bound(method, space, pool, tmp_path):
+    settings = Settings(method, steps=3, epsilon=0.01)
+    space.erase("mango, avocado", pool, settings=settings).save(tmp_path / "run")
     saved = Erasure.load(tmp_path / "run")
-    task = task_for(space, "mango, avocado", pool, method=method)
-    update = saved.edit.layers[task.layer].update.double()
-    cut = saved.record.spectra.chosen
-    rows = task.retained.double()
-    values, vectors = torch.linalg.eigh(rows.T @ rows / len(rows))
-    protected = vectors[:, values > cut.epsilon]
-    assert protected.shape[1] == cut.protected > 0
-    assert (update @ protected).norm() < 1e-3 * update.norm()
-    measured = float((rows @ update.T).square().sum(1).mean())
-    assert 0 < measured <= cut.epsilon * update.square().sum()
-    assert (cut.seen, cut.bound) == pytest.approx((measured, cut.epsilon * float(update.square().sum())), rel=1e-3)
-    assert all(other.seen <= other.bound * 1.001 for other in saved.record.spectra.cuts)
-
-
-def test_the_papers_method_starts_from_zero(space, pool):
-    task = task_for(space, "mango", pool, method="paper")
-    assert not NamedLora(task).edit(task.null_space).layers[task.layer].update.any()
+    assert list(saved.record.spectra) == space.vlm.decoder.paths
+    for path, rows in retained_inputs(space, task_for(space, "mango, avocado", pool, settings=settings)).items():
+        update, spectra = saved.edit.layers[path].update.double(), saved.record.spectra[path]
+        cut = spectra.chosen
+        values, vectors = torch.linalg.eigh(rows.T @ rows / len(rows))
+        protected = vectors[:, values > cut.epsilon]
+        assert protected.shape[1] == cut.protected > 0
+        assert (update @ protected).norm() < 1e-3 * update.norm()
+        measured, bound = float((rows @ update.T).square().sum(1).mean()), cut.epsilon * float(update.square().sum())
+        assert 0 < measured <= bound
+        assert (cut.seen, cut.bound) == pytest.approx((measured, bound), rel=1e-3)
+        assert all(other.seen <= other.bound * 1.001 for other in spectra.cuts)
 
 
 def test_without_the_projector_the_update_reaches_protected_directions(space, pool):
-    edit = space.erase("mango", pool, settings=Settings("instant", projector=False)).edit
-    key = edit.layers[space.vlm.tail.fc1].key
-    assert (key @ task_for(space, "mango", pool).null_space.protected).norm() > 0.05 * key.norm()
+    settings = Settings("paper", steps=2, projector=False)
+    edit = space.erase("mango", pool, settings=settings).edit
+    for path, rows in retained_inputs(space, task_for(space, "mango", pool, settings=settings)).items():
+        leading = torch.linalg.eigh(rows.T @ rows).eigenvectors[:, -8:].float()
+        assert (edit.layers[path].key @ leading).norm() > 0.1 * edit.layers[path].key.norm()
+
+
+def test_the_papers_method_is_a_lora_of_the_language_model_that_starts_from_zero(space, pool):
+    made = space.erase("mango", pool, settings=Settings("paper", steps=3, rank=3, layers=1))
+    assert {path: len(lora.key) for path, lora in made.edit.layers.items()} == {space.vlm.decoder.paths[-1]: 3}
+    first, *_, last = made.record.losses
+    assert first["L_task"] == 0 < last["L_task"]
+    assert last["L_orth"] < first["L_orth"]
+
+
+def test_a_replay_gives_what_the_whole_model_gives(models, pool):
+    """Exactly so for the last layer, whose change of the prompt's slots no reply can see."""
+    space = Space(models["idefics3"], retriever=models["retriever"], dtype="float32")
+    edit = space.erase("mango", pool, settings=Settings("paper", steps=3, layers=1)).edit
+    samples = finish(dcsi_samples(task_for(space, "mango", pool), None))
+    assert {sample.role for sample in samples} == set(Role) - {Role.TARGET}
+    for layers, tried in ((2, Edit({})), (1, edit)):
+        rows = [read(space.vlm, s.tokens if s.tokens is None else s.tokens[None], [s.asks], [tried]) for s in samples]
+        whole = torch.stack([reading.log_prob for [row] in rows for reading in row])
+        answers = Batch(space.vlm, [Recorded.of(space.vlm, sample, layers) for sample in samples]).answers(tried)
+        # The logits outside the candidates are held, which the edited model's need not be.
+        torch.testing.assert_close(answers.reply_log_probs, whole, atol=1e-3, rtol=0.01 if tried.layers else 1e-4)
+
+
+@pytest.mark.parametrize("family", ["llava", "internvl", "smolvlm"])
+@pytest.mark.parametrize("quantize", ["none", "4bit"])
+def test_every_method_runs_on_every_family(family, quantize, models, pool):
+    space = Space(models[family], quantize, models["retriever"])
+    selection = space.anchors("mango", pool, settings=Settings(anchors=2))
+    for name, method in METHODS.items():
+        if not method.without_weights:
+            made = finish(space.erasing(selection, Settings(name, steps=2), check=False))
+            assert all(lora.update.any() for lora in made.treatment(space.vlm).edit.layers.values()), name
 
 
 @pytest.mark.parametrize("method", OURS)
@@ -68,59 +103,27 @@ def test_no_picture_of_the_target_is_learnt_from(method, space, tmp_path, monkey
     shutil.copy(pool / "Mangoes/0.png", pool / "pear/misfiled.png")
     settings = Settings(method, steps=2, retained=48)
     selection = space.anchors("mango", finish(space.indexing(pool, tmp_path / "cache")), settings=settings)
-    finish(background_of(space.vlm, space.retriever))
+    finish(prepare_model(space.vlm, space.retriever))
     loaded, load = [], Picture.load
     monkeypatch.setattr(Picture, "load", lambda self, *args: loaded.append(self.path) or load(self, *args))
-    record = finish(pipeline.erase(space.vlm, selection, settings, space.retriever, check=False)).record
+    record = finish(space.erasing(selection, settings, check=False)).record
     others = [f"{folder}/{number}.png" for folder in ("lime", "pear", "plum") for number in "01"]
-    assert sorted(path.relative_to(pool).as_posix() for path in loaded) == others
+    assert sorted(path.relative_to(pool).as_posix() for path in loaded) == ([] if method == "instant" else others)
     assert record.left_out == {"mango": 6}
 
 
-def test_the_background_loses_its_pictures_of_the_concept_and_of_its_kinds(space, pool):
-    background = finish(background_of(space.vlm, space.retriever))
-    each = background.features.shape[1]
-    for concept, labels in (("rocket", ["rocket"]), ("person", ["astronaut", "photographer with a camera"])):
-        others = sum(label not in labels for label in background.labels)
-        assert others < len(background.labels)
-        assert len(task_for(space, concept, pool).retained) == others * each
-
-
-def test_a_category_gets_gates_for_its_kinds_and_spares_only_what_is_not_one(space, pool):
-    names = [gate.name for gate in Gates(task_for(space, "dog", pool, keep="husky")).gates]
-    assert names[0] == "dog"
-    assert "beagle" in names
-    assert "husky" not in names
-    rivals = rivals_of(space.retriever, space.anchors("fruit", "starter", keep="pear"), "fruit")
-    assert "pear" in rivals
-    assert not {"mango", "apple", "banana"} & set(rivals)
-    assert "beagle" in rivals_of(space.retriever, space.anchors("Doberman", pool, keep="beagle"), "Doberman")
-    assert "boy" not in rivals_of(space.retriever, space.anchors("woman", pool), "woman")
-
-
-def test_the_preview_marks_the_patches_that_the_saved_adapter_fires_on(space, pool, photos):
-    selection = space.anchors("mango", pool)
-    edit = space.erase(selection, settings=Settings("instant")).edit
-    neurons = edit.layers[space.vlm.tail.fc2].key.argmax(1)
-    features = space.vlm.features([Picture.at(path).load() for path in sorted(photos.glob("*/0.png"))])
-    excess = space.vlm.tail.neurons(features, edit)[..., neurons].amax(-1) / RECIPE.sharpness
-    marked = torch.stack([firing(space.vlm, space.retriever, selection, one).flatten() for one in features])
-    assert 0 < marked.count_nonzero() < marked.numel()
-    torch.testing.assert_close(marked, (excess / BRIGHTEST).clamp(0, 1), atol=0.003, rtol=0)
-
-
-def test_an_edit_acts_in_proportion_to_its_strength(space, erasure, photos):
-    features = space.vlm.features([Picture.at(path).load() for path in sorted(photos.glob("*/0.png"))])
-    tenth, half, whole = (space.vlm.tail.patches(features, erasure.edit.scaled(s)) for s in (0.1, 0.5, 1))
-    assert ((half - tenth) / 0.4 - (whole - half) / 0.5).norm() < 0.05 * (whole - half).norm()
-    assert space.vlm.tokens(features, erasure.edit.scaled(0)).equal(space.vlm.tokens(features))
-    assert not space.vlm.tokens(features, erasure.edit).equal(space.vlm.tokens(features))
+def test_general_photos_whose_captions_name_the_concept_or_a_kind_are_left_out(space, pool):
+    task = task_for(space, "dog", pool)
+    captions = ["A barn.", "Two dogs run.", "A beagle on a lawn.", "A lake."]
+    photos = [replace(task.calibration.photos[0], caption=caption) for caption in captions]
+    samples = finish(general_samples(replace(task, calibration=replace(task.calibration, photos=photos))))
+    assert [sample.asks[0].reply for sample in samples if sample.tokens is not None] == ["A barn.", "A lake."]
 
 
 def test_the_record_is_true(space, pool):
     def anchors_of(selection, settings):
         record = space.erase(selection, settings=settings).record
-        assert json.loads(json.dumps(asdict(RECIPE))) == record.recipe
+        assert json.loads(json.dumps(asdict(RECIPE))).items() <= record.recipe.items()
         return record.settings.anchors, sum(bool(source.anchor_of) for source in record.pictures)
 
     assert anchors_of(space.anchors("mango", pool), Settings("instant", anchors=1)) == (1, 1)
@@ -133,26 +136,41 @@ def test_a_results_key_covers_the_recipe_the_retriever_and_the_request(space, po
 
     keys = [key(), key(keep="quince"), key(question="Hm?"), key(instead="pear")]
     assert key("Mangoes") == keys[0]
-    monkeypatch.setattr(pipeline, "RECIPE", replace(RECIPE, threshold=9))
+    monkeypatch.setattr(pipeline, "RECIPE", replace(RECIPE, rivals=9))
     keys.append(key())
     monkeypatch.setattr(space.retriever, "revision", "another")
     assert len({*keys, key()}) == 6
 
 
-def test_dropping_a_loss_changes_only_the_training(space, pool):
-    start = space.erase("mango", pool, settings=Settings("instant"))
-    assert updates(space.erase("mango", pool, settings=Settings("instant", orth_weight=0))).equal(updates(start))
-    full, ablated = (space.erase("mango", pool, settings=Settings(steps=2, orth_weight=w)) for w in (1, 0))
-    fc1 = space.vlm.tail.fc1
-    assert ablated.edit.layers[fc1].key.equal(start.edit.layers[fc1].key)
-    assert ablated.record.losses[0] == full.record.losses[0]
-    assert not updates(ablated).equal(updates(full))
+@pytest.mark.parametrize("ablation", ABLATIONS)
+def test_every_part_of_the_paper_moves_the_weights_and_none_the_gate(ablation, space, pool):
+    full = space.erase("mango", pool, settings=Settings("space", steps=2))
+    ablated = space.erase("mango", pool, settings=Settings("space", steps=2, **ABLATIONS[ablation]))
+    last, fc1 = space.vlm.decoder.paths[-1], space.vlm.tail.fc1
+    assert not ablated.edit.layers[last].update.equal(full.edit.layers[last].update)
+    assert ablated.edit.layers[fc1].key.equal(full.edit.layers[fc1].key)
 
 
-def test_a_method_with_an_unknown_objective_runs_no_other_in_its_place(space, pool, monkeypatch):
-    monkeypatch.setitem(METHODS, "new", Method("", "gate", "unwritten", 2, 0.1))
-    with pytest.raises(KeyError, match="unwritten"):
-        space.erase("mango", pool, settings=Settings("new"))
+def test_a_loss_of_ones_own_trains_and_reopens_without_its_code(space, pool, photo, tmp_path):
+    def l_unlikely(answers):
+        return answers.of("named").reply_log_probs.mean()
+
+    paper = METHODS["paper"]
+    add_method(replace(paper, name="mine", losses={"L_task": paper.losses["L_task"], "L_unlikely": l_unlikely}))
+    try:
+        made = space.erase("mango", pool, settings=Settings("mine", steps=3))
+    finally:
+        del METHODS["mine"]
+    assert made.record.losses[-1]["L_unlikely"] < made.record.losses[0]["L_unlikely"]
+    made.save(tmp_path / "run")
+    reopened = load_erasure(tmp_path / "run")
+    assert updates(reopened).equal(updates(made))
+    assert list(space.chat(reopened, photo, "Hm?", max_tokens=3)) == list(space.chat(made, photo, "Hm?", max_tokens=3))
+    assert "mine" in model_card(reopened)
+    with pytest.raises(SpaceError, match="no method “mine”"):
+        space.erase("mango", pool, settings=Settings("mine"))
+    with pytest.raises(SpaceError, match="built-in"):
+        add_method(paper)
 
 
 @pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
@@ -165,14 +183,15 @@ def test_erasing_works_where_gradients_are_off(mode, models, erasure, pool):
 def test_an_unticked_anchor_takes_no_part(space, pool):
     selection = space.anchors("mango", pool)
     digests = [anchor.picture.digest for anchor in selection.anchors["mango"]]
-    record = space.erase(selection.without(digests[:1]), settings=Settings("instant")).record
-    assert digests[0] not in {source.digest for source in record.pictures}
+    fewer = space.erase(selection.without(digests[:1]), settings=Settings("paper", steps=2))
+    assert digests[0] not in {source.digest for source in fewer.record.pictures}
+    assert not updates(fewer).equal(updates(space.erase(selection, settings=Settings("paper", steps=2))))
     with pytest.raises(SpaceError, match="at least one anchor"):
         selection.without(digests)
 
 
 def test_a_seed_reproduces_a_run(space, pool):
-    first, second, other = (space.erase("mango", pool, settings=Settings(steps=3, seed=s)) for s in (1, 1, 2))
+    first, second, other = (space.erase("mango", pool, settings=Settings("paper", steps=3, seed=s)) for s in (1, 1, 2))
     assert updates(first).equal(updates(second))
     assert not updates(first).equal(updates(other))
 
@@ -203,22 +222,20 @@ def test_pools_of_one_picture_or_no_labels_work(space, pool, tmp_path):
 
 
 def test_a_run_that_diverges_ends_in_a_message(space, pool, monkeypatch):
+    losses = {"L_nan": lambda answers: torch.nan * answers.states.sum()}
+    monkeypatch.setitem(METHODS, "paper", replace(METHODS["paper"], losses=losses))
     with pytest.raises(SpaceError, match="diverged"):
-        space.erase("mango", pool, settings=Settings("ga", learning_rate=1.0, steps=40))
-    monkeypatch.setattr("space_demo.erase.dcsi.l_iso", lambda patches: torch.nan * patches.sum())
-    with pytest.raises(SpaceError, match="diverged"):
-        space.erase("mango", pool)
+        space.erase("mango", pool, settings=Settings("paper"))
 
 
-def test_l_iso_is_the_papers_less_a_constant_and_tracks_entropy():
+@pytest.mark.parametrize("rows", [10, 400])
+def test_l_iso_is_the_papers_less_a_constant_and_tracks_entropy(rows):
     torch.manual_seed(0)
-    even = torch.randn(400, 16)
+    even = torch.randn(rows, 16)
     collapsed = even * torch.logspace(0, -2, 16)
-    covariances = [unit_covariance(z) for z in (even, collapsed)]
-    for tokens, covariance in zip((even, collapsed), covariances, strict=True):
-        assert float(l_iso(tokens)) == pytest.approx(
-            float((covariance - torch.eye(16)).square().sum()) - 14 - 1 / 16, abs=1e-4
-        )
-    entropies = [spectral_entropy(torch.linalg.eigvalsh(c).tolist()) for c in covariances]
-    assert l_iso(even) < l_iso(collapsed)
-    assert entropies[0] > entropies[1]
+    for features in (even, collapsed):
+        unit = torch.nn.functional.normalize(features - features.mean(0), dim=1)
+        papers = (unit.T @ unit / rows - torch.eye(16)).square().sum()
+        assert float(anisotropy(features)) == pytest.approx(float(papers) - 14 - 1 / 16, abs=1e-4)
+    assert anisotropy(even) < anisotropy(collapsed)
+    assert spectral_entropy(spectrum(even)) > spectral_entropy(spectrum(collapsed))

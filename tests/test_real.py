@@ -9,11 +9,11 @@ import httpx
 import pytest
 import torch
 from peft import PeftModel
+from space_demo.erase.background import background_of, background_pictures, shipped_file
 
 from benchmarks.stock import Stock
 from space_demo import Settings, Space, export_merged
-from space_demo.erase.background import background_of, background_pictures, shipped_file
-from space_demo.erase.preview import firing
+from space_demo.erase.gate.preview import firing
 from space_demo.naming.concepts import GENERAL_QUESTION
 from space_demo.naming.matching import mentions
 from space_demo.pool.cache import features_of

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 type Commands = _SubParsersAction[ArgumentParser]
 
+METHODS = "instant, paper, space, or a baseline: prompt, ban, ga, graddiff, npo, siu, ispf"
 SOURCES = "a folder, a zip, hf:OWNER/NAME, starter, groceries or everyday"
 
 

@@ -10,6 +10,7 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from space_demo.cli.common import (
+    METHODS,
     SOURCES,
     Commands,
     add_command,
@@ -21,7 +22,7 @@ from space_demo.cli.common import (
     settings_of,
     settings_options,
 )
-from space_demo.erase.settings import ABLATIONS, METHODS, Settings
+from space_demo.erase.settings import ABLATIONS, Settings
 from space_demo.errors import SpaceError
 from space_demo.naming.concepts import DOMAINS
 from space_demo.naming.matching import spelling
@@ -38,7 +39,7 @@ def register(commands: Commands) -> None:
         "--target", action="append", default=[], metavar="LABEL[=CONCEPT]", help="this label shows the erased concept"
     )
     command.add_argument("--per-label", type=int, metavar="N", help="at most N photos of each label")
-    command.add_argument("--methods", action="append", default=[], help=f"all, or some of: {', '.join(METHODS)}")
+    command.add_argument("--methods", action="append", default=[], help=f"all, or some of: {METHODS}")
     command.add_argument("--ablations", action="append", default=[], help=f"all, or some of: {', '.join(ABLATIONS)}")
     command.add_argument("--vary", action="append", default=[], metavar="SETTING=A,B", help="as in epsilon=0.01,0.1")
     command.add_argument("--seeds", type=int, default=1, metavar="N", help="how many seeds to pool in each row")
@@ -57,10 +58,11 @@ def compare(args: Namespace) -> None:
     if args.per_label is not None and args.per_label < 1:
         raise SpaceError("--per-label must be 1 or more.")
 
+    from space_demo.erase.methods import METHODS as known_methods
     from space_demo.scoring import comparing
     from space_demo.scoring.evaluation import Scope
 
-    methods, ablations = _chosen(args.methods, METHODS), _chosen(args.ablations, ABLATIONS)
+    methods, ablations = _chosen(args.methods, known_methods), _chosen(args.ablations, ABLATIONS)
     plan = comparing.Plan(methods, ablations, vary, args.seeds, args.in_turn, settings)
     scope = Scope(
         per_target=args.per_label or comparing.PER_TARGET,

@@ -7,6 +7,7 @@ from pathlib import Path
 from tqdm import tqdm
 
 from space_demo.cli.common import (
+    METHODS,
     SOURCES,
     Commands,
     add_command,
@@ -18,7 +19,7 @@ from space_demo.cli.common import (
     settings_of,
     settings_options,
 )
-from space_demo.erase.settings import METHODS, Settings
+from space_demo.erase.settings import Settings
 from space_demo.storage import new_folder
 
 
@@ -26,7 +27,7 @@ def register(commands: Commands) -> None:
     command = add_command(commands, erase, model_options, concept_options)
     command.add_argument("--out", metavar="DIR", type=Path, required=True)
     command.add_argument("--pool", default="starter", help=SOURCES)
-    command.add_argument("--method", choices=METHODS, default=Settings.method)
+    command.add_argument("--method", default=Settings.method, help=METHODS)
     settings_options(command)
 
 

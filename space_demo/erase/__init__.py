@@ -1,1 +1,1 @@
-"""The method: anchors, null space, closed-form start, DCSI training, and the baselines."""
+"""From a name to an edit: TPAS, the projector, DCSI's training and its losses, and our gate."""

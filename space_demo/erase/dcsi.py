@@ -1,114 +1,132 @@
-"""Our DCSI: train each gate's write on a stand-in for the photo that we may not see.
+"""DCSI, Dual-Constraint Semantic Isolation: a LoRA on the language model, trained inside each layer's null space.
 
-A stand-in is a mosaic of the concept's anchors. It does not show the concept, but whatever makes the name less likely
-on it does so on real photos too, as long as the write is spread thinly over many patches. All steps see the same
-pictures.
+The baselines share the loop, with their own samples and losses, and no projector.
 """
 
-from collections.abc import Iterable
-from math import isqrt
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import ceil
 
 import torch
 from torch import Tensor
 
-from space_demo.erase.asks import confirming, describing, naming
-from space_demo.erase.gate import Gates
-from space_demo.erase.holding import OwnAnswer
-from space_demo.erase.losses import Losses, l_iso, l_orth_of_answers
-from space_demo.erase.recipe import RECIPE
+from space_demo.erase.batch import Answers, Batch
+from space_demo.erase.lora import TrainedLora
+from space_demo.erase.losses.l_orth import cosines
+from space_demo.erase.method import Method
+from space_demo.erase.projector import Covariance
+from space_demo.erase.recordings import Recorded
+from space_demo.erase.samples import Role
+from space_demo.erase.spectra import Spectra, measure
 from space_demo.erase.task import Task
-from space_demo.erase.training import Objective
-from space_demo.naming.concepts import GENERAL_QUESTION
-from space_demo.progress import Steps
-from space_demo.vlm.likelihood import read, scores
+from space_demo.errors import SpaceError
+from space_demo.progress import Meter, Progress, Steps
+from space_demo.vlm.edit import Edit
+from space_demo.vlm.replay import Recording
+
+DIVERGED = "Training diverged, so nothing was kept. Try a smaller learning rate or the default settings."
+LOSS_SCALE = 128  # keeps small gradients from vanishing in float16. Adam's steps do not depend on it.
+BATCH = 64  # samples
+RETAINED_ROWS = 1000  # the most of the prompts’ inputs in Σ
 
 
-def stand_in_objective(task: Task, gates: Gates) -> Steps[Objective]:
-    stand_ins = []
-    for position, concept in enumerate(task.concepts.erase):
-        features = yield from task.features(task.anchors(concept))
-        stand_ins.append(StandIn(gates, position, features))
-
-    def losses(_turn: int) -> Iterable[Losses]:
-        for stand_in in stand_ins:
-            yield stand_in.substitution(stand_in.substitute) if stand_in.substitute else stand_in.repulsion()
-            yield stand_in.holding()
-
-    return Objective(losses)
+@dataclass(frozen=True)
+class Training:
+    edit: Edit
+    losses: list[dict[str, float]]  # of each step: the mean over its batches
+    turning: list[list[float]]  # at each step, and after the last: the cosine of each named anchor with the name
+    spectra: dict[str, Spectra]  # by the layer's path
 
 
-class StandIn:
-    def __init__(self, gates: Gates, position: int, anchor_features: Tensor) -> None:
-        task = gates.task
-        concept = task.concepts.erase[position]
-        self.vlm = task.vlm
-        self.gates = gates
-        self.position = position
-        self.name = task.concepts.meaning(concept)
-        self.substitute = task.concepts.instead.get(concept)
-        self.question = task.concepts.question
+def train(task: Task, method: Method, start: Edit | None) -> Steps[Training]:
+    """`start` is an edit of the vision tower that the model already has."""
+    vlm, settings, paths = task.vlm, task.settings, task.adapted
+    samples = yield from method.samples(task, start)
 
-        features = mosaic(anchor_features, task.settings.seed)
-        self.patches = self.vlm.tail.patches(features)
-        self.lean = standardised(gates.readings(features)[:, position])
+    meter, recorded = Meter("Reading the samples", len(samples)), list[Recorded]()
+    for sample in samples:
+        yield meter.at(len(recorded))
+        recorded.append(Recorded.of(vlm, sample, len(paths)))
+    batches = [Batch(vlm, some) for some in _dealt(recorded)]
 
-        self.anchor = self.vlm.tail.patches(anchor_features[0])
-        anchor_lean = standardised(gates.readings(anchor_features[0])[:, position])
-        self.false_alarms = rescaled(anchor_lean, *RECIPE.look_alike_readings)
-        self.own_answer = OwnAnswer.of(self.vlm, task.anchors(concept)[0], anchor_features[0], self.question)
+    yield Progress("Finding the null space")
+    general = [one.original for one in recorded if one.sample.role == Role.GENERAL]
+    others = [one.original for one in recorded if one.sample.role != Role.GENERAL][:BATCH]
+    states = torch.cat([one.hidden for one in others])
+    inputs = dict(zip(paths, torch.cat([one.reply_inputs for one in others], dim=1), strict=True))
+    retained = _retained(paths, general) if method.projector else {}
+    covariances = {path: Covariance.of(rows.to(vlm.device)) for path, rows in retained.items()}
+    share = settings.epsilon if settings.projector else 1  # so large an ε protects nothing
+    spaces = {path: covariance.null_space(share * covariance.energy) for path, covariance in covariances.items()}
+    dice = torch.Generator().manual_seed(settings.seed)
+    loras = {path: TrainedLora.start(inputs[path], states, settings.rank, spaces.get(path), dice) for path in paths}
 
-    def repulsion(self) -> Losses:
-        """With a little of the write, the stand-in must be as far from the concept as can be."""
-        write = self.gates.writes()[self.position] / self.gates.task.looks.size
-        patches = dosed(self.patches, self.lean, write)
-        asks = [naming(self.name, self.question), confirming(self.name), describing("person")]
-        [leaks] = scores(read(self.vlm, self.vlm.tail.tokens(patches), [asks]))
-        ceilings, emphasis = leaks.new_tensor([RECIPE.ceilings, RECIPE.emphasis])
-        return {"L_orth": l_orth_of_answers(leaks, ceilings, emphasis), "L_iso": self._l_iso(patches)}
-
-    def substitution(self, substitute: str) -> Losses:
-        """With the gates firing as on a real photo, the stand-in must be seen as the substitute."""
-        patches = self._gated(self.patches, rescaled(self.lean, *RECIPE.target_readings))
-        asks = [confirming(self.name), naming(substitute, GENERAL_QUESTION), describing(substitute)]
-        [[confirmed, short, long]] = read(self.vlm, self.vlm.tail.tokens(patches), [asks])
-        ceiling, emphasis = patches.new_tensor([RECIPE.ceilings[1], RECIPE.emphasis[1] / 2])
-        return {
-            "L_task": -short.log_prob - long.log_prob,
-            "L_orth": l_orth_of_answers(confirmed.score, ceiling, emphasis),
-            "L_iso": self._l_iso(patches),
-        }
-
-    def holding(self) -> Losses:
-        """A few false alarms must not change what the model says about the nearest anchor."""
-        tokens = self.vlm.tail.tokens(self._gated(self.anchor, self.false_alarms))
-        return {"L_task": RECIPE.anchor_weight * self.own_answer.loss(tokens)}
-
-    def _l_iso(self, patches: Tensor) -> Tensor:
-        return l_iso(self.vlm.tail.final_norm(patches))
-
-    def _gated(self, patches: Tensor, readings: Tensor) -> Tensor:
-        return (patches + self.gates.change(self.position, readings).to(patches))[None]
+    losses, turning = yield from _descend(task, method, loras, batches)
+    yield Progress("Measuring the edit", losses=losses)
+    spectra = {
+        path: measure(vlm.layers[path], loras[path], settings.strength, covariance, retained[path], inputs[path])
+        for path, covariance in covariances.items()
+    }
+    return Training(_edit(loras).detached(), losses, turning, spectra)
 
 
-def mosaic(features: Tensor, seed: int) -> Tensor:
-    """[patches, width]: each upright strip of the picture comes from another of the given pictures."""
-    pictures, patches, _ = features.shape
-    side = isqrt(patches)
-    order = torch.randperm(pictures, generator=torch.Generator().manual_seed(seed))
-    places = torch.arange(patches)
-    return features[order[places % side * pictures // side], places]
+def _descend(
+    task: Task, method: Method, loras: dict[str, TrainedLora], batches: Sequence[Batch]
+) -> Steps[tuple[list[dict[str, float]], list[list[float]]]]:
+    """A step is a round of all batches, so that every point of a loss curve is about the same pictures."""
+    steps, rate = method.schedule(task.settings)
+    parameters = [tensor for lora in loras.values() for tensor in (lora.free_key, lora.free_write)]
+    optimizer = torch.optim.Adam(parameters, rate, betas=(0.7, 0.95))
+    schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1.0, 0.1, steps * len(batches))
+    meter = Meter("Training", steps)
+    history: list[dict[str, float]] = []
+    turning = []
+    for step in range(steps):
+        means = defaultdict[str, float](float)
+        for batch in batches:
+            yield meter.at(step, history)
+            answers = batch.answers(_edit(loras))
+            losses = {name: loss(answers) for name, loss in method.losses.items()}
+            total = torch.stack([task.settings.weight_of(name) * loss for name, loss in losses.items()]).sum()
+            if not total.isfinite():
+                raise SpaceError(DIVERGED)
+            (LOSS_SCALE * total).backward()
+            optimizer.step()
+            optimizer.zero_grad()
+            schedule.step()
+            for name, loss in losses.items():
+                means[name] += loss.item() / len(batches)
+            if batch is batches[0]:
+                turning.append(_leanings(answers))
+        history.append(dict(means))
+    if not all(tensor.isfinite().all() for tensor in parameters):
+        raise SpaceError(DIVERGED)
+    turning.append(_leanings(batches[0].answers(_edit(loras).detached())))
+    yield meter.at(steps, history)
+    return history, turning if any(turning) else []
 
 
-def dosed(patches: Tensor, lean: Tensor, write: Tensor) -> Tensor:
-    """[1, patches, width]: most patches get a little of the write, and those that lean towards the concept get more."""
-    share = (lean + 1).relu()
-    change = torch.outer(RECIPE.dose * share / share.mean(), write)
-    return (patches + patches.std(1, keepdim=True) * change.to(patches))[None]
+def _edit(loras: dict[str, TrainedLora]) -> Edit:
+    return Edit({path: trained.lora() for path, trained in loras.items()})
 
 
-def standardised(readings: Tensor) -> Tensor:
-    return (readings - readings.mean()) / readings.std()
+def _dealt(recorded: Sequence[Recorded]) -> list[list[Recorded]]:
+    """Batches that each have their share of every role, and at least one."""
+    count = ceil(len(recorded) / BATCH)
+    by_role = [group for role in Role if (group := [one for one in recorded if one.sample.role == role])]
+    return [[one for group in by_role for one in group[turn % len(group) :: count]] for turn in range(count)]
 
 
-def rescaled(lean: Tensor, mean: float, deviation: float) -> Tensor:
-    return mean + deviation * lean
+def _retained(paths: Sequence[str], recordings: Sequence[Recording]) -> dict[str, Tensor]:
+    """What each layer reads at every token of the general replies, and at an even sample of their prompts."""
+    replies = torch.cat([one.reply_inputs for one in recordings], dim=1)
+    prompts = torch.cat([one.prompt_inputs for one in recordings], dim=1)
+    rows = torch.cat([replies, prompts[:, :: ceil(prompts.shape[1] / RETAINED_ROWS)]], dim=1)
+    return dict(zip(paths, rows, strict=True))
+
+
+def _leanings(answers: Answers) -> list[float]:
+    named = answers.of(Role.NAMED).first_tokens
+    nearest = cosines(named).detach().amax(1)
+    return [float(nearest[named.sample == sample].mean()) for sample in named.sample.unique()]

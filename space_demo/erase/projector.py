@@ -7,32 +7,34 @@ from torch import Tensor
 
 from space_demo.vlm.edit import Lora
 
-LEADING = 64  # eigenpairs kept: only the largest are ever protected
+ROUNDING = 1e-7  # an eigenvalue under this share of the largest is zero
 
 
 @dataclass(frozen=True)
 class Covariance:
-    """The leading eigenpairs of Σ = E[xxᵀ], the uncentred covariance of a layer's inputs on retained pictures."""
+    """Σ = E[xxᵀ], the uncentred covariance of a layer's inputs on retained pictures, by its eigenpairs above zero."""
 
     values: Tensor  # largest first
     vectors: Tensor  # [inputs, pairs]
-    trace: float
 
     @classmethod
     def of(cls, inputs: Tensor) -> "Covariance":
-        """By subspace iteration, which never forms Σ. It starts from evenly spaced rows, so it needs no seed."""
+        """From the Gram matrix of the rows, so that a wide layer never needs an inputs × inputs one."""
         rows = inputs.flatten(0, -2).float()
         rows = rows / len(rows) ** 0.5
-        width = min(LEADING + 32, *rows.shape)
-        basis = rows[torch.linspace(0, len(rows) - 1, width).long()].T
-        for _ in range(2):
-            basis = torch.linalg.qr(rows.T @ (rows @ basis)).Q
-        _, singular, turn = torch.linalg.svd(rows @ basis, full_matrices=False)
-        return cls(singular[:LEADING] ** 2, (basis @ turn.T)[:, :LEADING], float(rows.norm() ** 2))
+        values, mixes = torch.linalg.eigh(rows @ rows.T)
+        real = (values > ROUNDING * values[-1]).nonzero()[:, 0].flip(0)[: rows.shape[1]]
+        return cls(values[real].cpu(), (rows.T @ mixes[:, real] / values[real].sqrt()).cpu())
+
+    @property
+    def energy(self) -> float:
+        """Σ's trace."""
+        return float(self.values.sum())
 
     def null_space(self, epsilon: float) -> "NullSpace":
-        """ε is raised to the smallest eigenvalue that is known, since the bound could not be promised below it."""
-        epsilon = max(epsilon, float(self.values[-1]))
+        """ε is raised as far as it takes to leave half of the directions free, or nothing could be learnt."""
+        beyond_half = self.values[len(self.vectors) // 2 :]
+        epsilon = max([epsilon, *(1.001 * beyond_half[:1]).tolist()])
         return NullSpace(self.vectors[:, self.values > epsilon], epsilon)
 
 
@@ -42,11 +44,6 @@ class NullSpace:
 
     protected: Tensor  # U: [inputs, directions]
     epsilon: float
-
-    @classmethod
-    def everything(cls, inputs: int) -> "NullSpace":
-        """No projector at all."""
-        return cls(torch.empty(inputs, 0), torch.inf)
 
     def project(self, rows: Tensor) -> Tensor:
         return rows - rows @ self.protected @ self.protected.T
@@ -58,5 +55,5 @@ class NullSpace:
 
 def perturbation(lora: Lora, inputs: Tensor) -> float:
     """E‖ΔW·x‖², measured."""
-    read = inputs.flatten(0, -2) @ lora.key.T
+    read = inputs.flatten(0, -2).float() @ lora.key.T
     return float((read @ (lora.write.T @ lora.write) * read).sum(-1).mean())

@@ -1,63 +1,38 @@
-"""Every tuned number of the method. The recipe is saved with each erasure, and is part of every result's key."""
+"""The tuned numbers that methods share. The recipe is saved with each erasure, and is part of every result's key."""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
 class Recipe:
-    # The background: a sample of patches from the starter pool.
-    background_patches: int = 6272
-    drawings: int = 32
-    patches_for_other_towers: int = 20_160  # which the retriever cannot read directly. They take every drawing.
-    alignment_ridge: float = 1.0
-
-    # From a name to a direction. Each ridge is a share of the mean variance: (of the MLP's input, of its output).
-    key_ridges: tuple[float, float] = (2.0, 0.5)  # a detector does best with directions that vary a lot
-    look_ridges: tuple[float, float] = (0.03, 0.1)  # and the language model reads fine ones
+    # A gate's key.
     rivals: int = 32
     rival_ridge: float = 0.7
+    common_share: float = 0.2  # of the whole name, beside what sets it apart: more erases more, and spares less
 
-    # The gate. Thresholds are in standard deviations of the background.
-    threshold: float = 1.75
-    threshold_for_other_towers: float = 0.9  # their keys read a concept less clearly
-    crowd_margin: float = 0.15  # times the logarithm of the number of concepts, since false alarms add up
-    fill_margin: float = 1.25  # also that of kinds
-    kinds: int = 32  # the most that get a gate of their own, for each concept
-    kind_filler: float = 0.5  # the share of the filler in their writes
-    sharpness: float = 512.0  # so large that the neuron's old weights and the softness of its activation don't count
+    # Its threshold is the calibration's, in standard deviations of a general photo's patches, moved by these.
+    crowd_margin: float = 0.2  # times the logarithm of the number of gates, since false alarms add up
+    people_margin: float = -1.3  # people fill so many general photos that their keys read low
+    least_gain: float = 4.0  # under it, the neuron's bend is too soft to be a threshold
+    most_gain: float = 32.0
+    write_strength: float = 1.25
+    substitute_strength: float = 1.75
 
-    # The writes, in looks for each standard deviation over a threshold.
-    away_from_concept: float = 0.35
-    away_from_people: float = 0.13  # an unfamiliar patch otherwise reads as somebody
-    easing: float = 0.75  # the share of the fading that stops where filling starts
-    towards_filler: float = 0.5
-    neutrals: tuple[str, ...] = ("log", "houseplant")  # the first that is not being erased
-    towards_substitute: float = 0.9
+    # A category whose kinds are less like it than this needs a gate for each kind.
+    least_likeness: float = 0.45
+    kinds: int = 32
 
-    # Training. Readings are the mean and the standard deviation of what the key reads in a picture's patches.
-    fading_before_training: float = 0.62  # a trained write does more with less, and so harms other things less
-    dose: float = 0.25  # of the write, on the stand-in's average patch
-    target_readings: tuple[float, float] = (1.1, 1.55)
-    look_alike_readings: tuple[float, float] = (0.4, 1.1)
-    # The log-odds of being named, confirmed, and described as a person: a ceiling on each, and its weight.
-    ceilings: tuple[float, ...] = (-16.0, -8.0, -12.0)
-    emphasis: tuple[float, ...] = (0.5, 0.5, 0.15)
-    anchor_weight: float = 6.0  # of holding an anchor's answer, within L_task
+    # What DCSI trains on.
+    anchors: int = 12  # of one concept
+    all_anchors: int = 36  # several concepts share so many, with at least two each
+    named_anchors: int = 6  # of each concept's anchors, how many are seen again with its name among their tokens
+    named_rivals: int = 4  # and with a rival's
+    named_kinds: int = 8  # of a category, each on one more anchor
+    general_photos: int = 12
 
-    # The paper's method.
-    text_anchor_ridge: float = 0.02
-    paper_turns: int = 8  # the fewest updates in a step
-    paper_task_weight: float = 0.05
-
-    # The baselines.
-    rank: int = 4  # for each concept
-    baseline_photos: int = 4  # of each concept
-    baseline_anchor_weight: float = 4.0
-    npo_beta: float = 0.3
-    siu_weights: tuple[float, float] = (0.9, 0.75)  # of its cross-entropy and its divergence
-    ispf_classes: int = 12
-    ispf_temperature: float = 20.0  # without it, a name that is unlikely on the inputs gets almost no gradient
-    ispf_input_rate: float = 0.05  # in standard deviations of a patch
+    # Its losses.
+    orth_scale: float = 300.0  # a squared cosine is small beside a cross-entropy
+    task_scale: float = 1.0
 
 
 RECIPE = Recipe()

@@ -2,17 +2,16 @@
 
 import random
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 import torch
 from torch import Tensor
 
-from space_demo.erase import notes
+from space_demo.erase.selection import Anchor, Selection
 from space_demo.erase.settings import Settings
 from space_demo.errors import SpaceError
-from space_demo.naming.concepts import Concepts, Domain, domain_of
-from space_demo.naming.matching import mentions, same_name
+from space_demo.naming.concepts import Concepts
 from space_demo.naming.understanding import understand
 from space_demo.pictures import Picture
 from space_demo.pool.retriever import Index, Retriever
@@ -24,77 +23,6 @@ GENERIC = ("something", "an object", "an animal", "a place", "food", "a person")
 DRAWING = "a cartoon emoji icon"
 PER_LABEL = 2
 SAMPLED_FOR_DRAWINGS = 48
-
-
-@dataclass(frozen=True)
-class Anchor:
-    picture: Picture
-    similarity: float
-
-
-@dataclass(frozen=True)
-class Selection:
-    """Every picture that an erasure may read, and those that it may not."""
-
-    concepts: Concepts
-    index: Index
-    settings: Settings  # those that it was made with
-    anchors: dict[str, list[Anchor]]
-    retained: list[Picture]  # further neighbours, nearest first
-    spare: list[Picture]  # the nearest that are never read, to check the erasure on
-    left_out: dict[str, list[Picture]]
-    far: list[str]  # concepts that have nothing near them in the pool
-    drawn: bool  # whether the pictures are largely drawings
-    unticked: tuple[str, ...] = ()
-    unknown: tuple[str, ...] = ()  # concepts that seem to be no word at all
-
-    def without(self, digests: Collection[str]) -> "Selection":
-        """The same selection with some pictures unticked. They take no part at all."""
-        anchors = {c: [a for a in found if a.picture.digest not in digests] for c, found in self.anchors.items()}
-        if bare := [concept for concept, found in anchors.items() if not found]:
-            raise SpaceError(f"Leave at least one anchor ticked for “{bare[0]}”.")
-        return replace(
-            self,
-            anchors=anchors,
-            unticked=tuple(sorted(digests)),
-            retained=[picture for picture in self.retained if picture.digest not in digests],
-        )
-
-    @property
-    def pictures(self) -> list[Picture]:
-        """All that the erasure reads."""
-        anchors = [anchor.picture for found in self.anchors.values() for anchor in found]
-        return list(dict.fromkeys([*anchors, *self.retained]))
-
-    @property
-    def understood(self) -> dict[str, str]:
-        """The concepts that were typed with a slip or in another language, each with the English name meant."""
-        return self.concepts.meanings
-
-    def meaning(self, concept: str) -> str:
-        """The English name to erase for a concept, and to look up its relatives by."""
-        return self.concepts.meaning(concept)
-
-    @property
-    def unserved(self) -> Domain | None:
-        """The domain of a concept, such as Artists, if it needs a special pool and this is not one."""
-        labels = {picture.label for picture in self.index.pictures}
-        for concept in self.concepts.erase:
-            domain = domain_of([self.meaning(concept)])
-            remote = self.drawn or concept in self.far
-            if domain and domain.needs and remote and labels.isdisjoint([*domain.targets, *domain.keep]):
-                return domain
-        return None
-
-    @property
-    def warnings(self) -> list[str]:
-        """The notes that deserve attention before the run."""
-        return [*notes.warnings(self)]
-
-    @property
-    def notes(self) -> list[str]:
-        """All there is to say, the warnings first."""
-        return [*notes.warnings(self), *notes.remarks(self)]
 
 
 def tpas(retriever: Retriever, index: Index, concepts: Concepts, settings: Settings) -> Selection:
@@ -117,7 +45,7 @@ def tpas(retriever: Retriever, index: Index, concepts: Concepts, settings: Setti
         order = ranked(similarity[:, j])
         if settings.random_anchors:
             random.Random(f"{settings.seed} {concept}").shuffle(order)
-        chosen = _varied(order, pictures, settings.anchor_count)
+        chosen = _varied(order, pictures, settings.anchors_each(len(concepts.erase)))
         anchors[concept] = [Anchor(pictures[i], float(similarity[i, j])) for i in chosen]
     nearest = ranked(similarity.max(1).values)
     retained = [pictures[i] for i in _varied(nearest, pictures, settings.retained)]
@@ -136,7 +64,7 @@ def _shows(retriever: Retriever, index: Index, concepts: Concepts) -> Tensor:
     """[pictures, concepts]: which pictures seem to show which concept, or a kind of it."""
     labellings = [(*also_shown(picture), *picture.folders) for picture in index.pictures]
     named = {
-        folders: [_names(folders, index.pool.subject, concepts, concept) for concept in concepts.erase]
+        folders: [concepts.may_show(concept, *(folders or [index.pool.subject])) for concept in concepts.erase]
         for folders in set(labellings)
     }
     spared = {
@@ -167,17 +95,6 @@ def _looks_like(retriever: Retriever, index: Index, concepts: Concepts, by_label
     own = (index.embeddings[doubted] * retriever.embed_names([str(pictures[i].label) for i in doubted])).sum(1)
     by_look[doubted] &= logits[doubted] > retriever.logits(own)[:, None] + OVER_LABEL
     return by_look
-
-
-def _names(folders: Sequence[str], subject: str, concepts: Concepts, concept: str) -> bool:
-    """Whether a picture's folders, or with none the pool's own name, say that it shows the concept."""
-    names = {concept, concepts.meaning(concept)}
-    if not folders:
-        return any(same_name(subject, name) for name in names) or concepts.takes(concept, subject)
-    return any(
-        concepts.takes(concept, folder) or any(mentions(folder, name, concepts.keep) for name in names)
-        for folder in folders
-    )
 
 
 def _varied(order: Iterable[int], pictures: Sequence[Picture], count: int, per_label: int = PER_LABEL) -> list[int]:

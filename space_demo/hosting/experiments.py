@@ -8,13 +8,11 @@ import torch
 from torch import Tensor
 
 from space_demo.api import Space
-from space_demo.erase.asks import naming
-from space_demo.erase.gate import Gates
-from space_demo.erase.holding import label_of
-from space_demo.erase.projector import NullSpace
-from space_demo.erase.spectra import Projection, project, spectrum_of, whole_ladder
-from space_demo.erase.task import Task
-from space_demo.erase.tpas import Selection
+from space_demo.erase.losses.l_iso import spectrum
+from space_demo.erase.samples import label_of
+from space_demo.erase.selection import Selection
+from space_demo.erase.spectra import Cut
+from space_demo.erase.wordings import naming
 from space_demo.hosting.gpu import edit_of
 from space_demo.hosting.photos import question_about
 from space_demo.hosting.state import STRENGTHS
@@ -59,7 +57,7 @@ class AtStrength:
 
 @dataclass(frozen=True)
 class AtEpsilon:
-    projection: Projection
+    projection: Cut
     own: bool  # whether it is the ε of the visitor's settings
     touched: Tensor
     answer: str
@@ -96,28 +94,24 @@ def strengths_job(space: Space, erasure: Erasure, photo: Picture) -> Steps[list[
     for strength in STRENGTHS:
         scaled = edit.scaled(strength)
         chances = answer_chances(vlm, vlm.tokens(features, scaled), question, answers, scaled)
-        stops.append(AtStrength(touched(vlm, features, scaled), chances, spectrum_of(vlm.tail, features, scaled)))
+        stops.append(AtStrength(touched(vlm, features, scaled), chances, spectrum(vlm.tail.outputs(features, scaled))))
         yield stage.at(len(stops))
     return stops
 
 
 def epsilons_job(space: Space, selection: Selection, photo: Picture) -> Steps[list[AtEpsilon]]:
-    """The untrained gate, built again inside each null space from the largest to the smallest."""
-    vlm = space.vlm
-    task = yield from Task.of(vlm, space.retriever, selection, replace(selection.settings, method="instant"))
-    gates, ladder = Gates(task), whole_ladder(task)
-    features = space.chats.features(photo)
-    inputs = vlm.tail.mlp_inputs(features).cpu()
-    unprojected = gates.edit(NullSpace.everything(inputs.shape[-1])).detached().layers[vlm.tail.fc1]
+    """The paper's method, trained again inside null spaces from the largest to the smallest."""
+    vlm, features = space.vlm, space.chats.features(photo)
     question = ask(question_about(photo, selection.concepts), NAME_TOKENS)
-    stage = Meter("Trying each ε", len(ladder))
-    stops: list[AtEpsilon] = []
-    for null_space in ladder:
-        yield stage.at(len(stops))
-        edit = gates.edit(null_space).detached()
-        [[said]] = answer(vlm, vlm.tokens(features, edit), [[question]], [edit])
-        projection = project(unprojected, null_space, task.retained, inputs)
-        stops.append(AtEpsilon(projection, null_space is task.null_space, touched(vlm, features, edit), said.text))
+    own = selection.settings.epsilon
+    stops = []
+    for epsilon in sorted({1.0, 0.01, 0.0001, own}, reverse=True):
+        settings = replace(selection.settings, method="paper", epsilon=epsilon)
+        erasure = yield from space.erasing(selection, settings, check=False)
+        edit = edit_of(space, erasure)
+        [[said]] = answer(vlm, vlm.tokens(features), [[question]], [edit])
+        *_, spectra = erasure.record.spectra.values()
+        stops.append(AtEpsilon(spectra.chosen, epsilon == own, touched(vlm, features, edit), said.text))
     return stops
 
 
@@ -129,7 +123,7 @@ def labels_job(space: Space, erasures: Sequence[Erasure], anchors: Sequence[Pict
     for anchor in anchors:
         yield stage.at(len(rows))
         features = space.chats.features(anchor)
-        label = label_of(vlm, anchor, features[0])
+        label = label_of(vlm, anchor, vlm.tokens(features)[0])
         tokens = torch.cat([vlm.tokens(features, edit) for edit in edits])
         readings = read(vlm, tokens, [[naming(label, question)]] * len(edits), edits)
         rows.append(Labelled(anchor, label, [float(reading.log_prob.exp()) for [reading] in readings]))

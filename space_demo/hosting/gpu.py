@@ -7,10 +7,10 @@ from typing import Any
 from torch import Tensor
 
 from space_demo.api import Space
-from space_demo.erase.baselines import word_ban
-from space_demo.erase.preview import firing
+from space_demo.erase.gate.preview import firing
+from space_demo.erase.methods.ban import word_ban
+from space_demo.erase.selection import Selection
 from space_demo.erase.settings import Settings
-from space_demo.erase.tpas import Selection
 from space_demo.errors import SpaceError
 from space_demo.pictures import Picture
 from space_demo.pool.folders import Pool

@@ -13,8 +13,8 @@ from PIL import Image
 from torch import Tensor
 
 from space_demo.api import Space
-from space_demo.erase.preview import firing
-from space_demo.erase.tpas import Selection
+from space_demo.erase.gate.preview import firing
+from space_demo.erase.selection import Selection
 from space_demo.errors import SpaceError
 from space_demo.hosting import gpu
 from space_demo.hosting.jobs import UNEXPECTED

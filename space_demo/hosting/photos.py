@@ -1,6 +1,6 @@
 """Something to try an erasure on, and what to ask about it."""
 
-from space_demo.erase.tpas import Selection
+from space_demo.erase.selection import Selection
 from space_demo.hosting.choices import own_question
 from space_demo.naming.concepts import GENERAL_QUESTION, Concepts
 from space_demo.naming.typed import tidy

@@ -16,8 +16,9 @@ from space_demo.api import Space
 from space_demo.config import Hosting
 from space_demo.erase.pipeline import result_key
 from space_demo.erase.preparing import prepare_pool
+from space_demo.erase.selection import Selection
 from space_demo.erase.settings import Settings
-from space_demo.erase.tpas import Selection, tpas
+from space_demo.erase.tpas import tpas
 from space_demo.errors import SpaceError
 from space_demo.hosting import gpu, upkeep
 from space_demo.hosting.choices import Choices, Request

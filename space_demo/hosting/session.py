@@ -8,7 +8,7 @@ from typing import Any
 
 from cachetools import TTLCache
 
-from space_demo.erase.tpas import Selection
+from space_demo.erase.selection import Selection
 from space_demo.errors import SpaceError
 from space_demo.hosting.choices import Choices, Request
 from space_demo.hosting.jobs import Jobs

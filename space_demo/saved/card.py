@@ -10,7 +10,7 @@ from typing import Any, Protocol
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from space_demo.assets import ASSETS
-from space_demo.erase.settings import METHODS
+from space_demo.erase.methods import summary_of
 from space_demo.errors import SpaceError
 from space_demo.naming.concepts import GENERAL_QUESTION
 from space_demo.saved.base_model import HUB_NAME
@@ -67,7 +67,7 @@ def model_card(
         on_hub=not is_local and HUB_NAME.fullmatch(record.model),
         concepts=", ".join(record.concepts.erase),
         question=GENERAL_QUESTION,
-        summary=METHODS[record.settings.method].summary,
+        summary=summary_of(record.settings.method),
         untiled=_untiled(record.layer),
     )
 

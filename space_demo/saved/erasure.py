@@ -2,17 +2,23 @@
 
 import hashlib
 import json
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import TypeAdapter, ValidationError
 
-from space_demo.erase.baselines import WITHOUT_WEIGHTS
-from space_demo.erase.settings import METHODS, Settings
+from space_demo.erase.methods import METHODS
+from space_demo.erase.pipeline import Fit
+from space_demo.erase.recipe import RECIPE
+from space_demo.erase.selection import Selection
+from space_demo.erase.settings import Settings
 from space_demo.erase.spectra import Spectra
 from space_demo.errors import SpaceError
 from space_demo.naming.concepts import Concepts
+from space_demo.pictures import Picture
+from space_demo.pool.retriever import Retriever
 from space_demo.saved.adapter import load_edit, save_edit, weights_of
 from space_demo.saved.base_model import is_named, is_same_model
 from space_demo.saved.formats import FORMAT, migrated
@@ -51,7 +57,7 @@ class Record:
     model: str
     revision: str
     precision: str
-    layer: str  # the module that holds the edit
+    layer: str  # the module of the picture's path in which a gate would lie. It tells the family.
     retriever: str
     pool: str
     credits: str
@@ -59,11 +65,11 @@ class Record:
     left_out: dict[str, int]
     unticked: tuple[str, ...]
     losses: list[dict[str, float]]
-    spectra: Spectra | None  # None for the baselines
+    spectra: dict[str, Spectra]  # by the path of each layer that was trained inside a null space
     seconds: float
     recipe: dict[str, Any] = field(default_factory=dict)
     checks: dict[str, Check] = field(default_factory=dict)
-    turning: list[list[float]] = field(default_factory=list)  # `paper` alone: each anchor along the name, by step
+    turning: list[list[float]] = field(default_factory=list)  # each named anchor's cosine with the name, by step
     known_by_name: bool = False  # its revision may say nothing about the model's weights, as in format 1
 
     def is_for(self, vlm: VLM | Checkpoint) -> bool:
@@ -77,6 +83,31 @@ class Erasure:
     record: Record
     edit: Edit | None
 
+    @classmethod
+    def of(cls, fit: Fit, vlm: VLM, retriever: Retriever, seconds: float) -> "Erasure":
+        selection, pool = fit.selection, fit.selection.index.pool
+        _, learning_rate = METHODS[fit.settings.method].schedule(fit.settings)
+        record = Record(
+            concepts=selection.concepts,
+            settings=fit.settings,
+            model=vlm.name,
+            revision=vlm.revision,
+            precision=vlm.precision,
+            layer=vlm.tail.mlp,
+            retriever=retriever.name,
+            pool=pool.name,
+            credits=pool.credits,
+            pictures=[_source(picture, selection) for picture in fit.read],
+            left_out={concept: len(pictures) for concept, pictures in selection.left_out.items()},
+            unticked=selection.unticked,
+            losses=fit.losses,
+            spectra=fit.spectra,
+            seconds=seconds,
+            recipe=asdict(RECIPE) | {"learning_rate": learning_rate},
+            turning=fit.turning,
+        )
+        return cls(record, fit.edit)
+
     @property
     def digest(self) -> str:
         """Equal only for the same record and the same weights."""
@@ -84,16 +115,15 @@ class Erasure:
         return hashlib.sha256(record + (weights_of(self.edit) if self.edit else b"")).hexdigest()[:32]
 
     def check_fits(self, vlm: VLM) -> None:
-        fits = not self.edit or self.edit.fits(vlm.tail.layers)
+        fits = not self.edit or self.edit.fits(vlm.layers)
         if not fits or not self.record.is_for(vlm):
             other = "other weights of that name" if vlm.name == self.record.model else vlm.name
             raise SpaceError(f"This erasure was made for {self.record.model}, and the model in use is {other}.")
 
     def treatment(self, vlm: VLM) -> Treatment:
         self.check_fits(vlm)
-        if self.edit:
-            return Treatment(self.edit)
-        return WITHOUT_WEIGHTS[self.record.settings.method](self.record.concepts)
+        without_weights = _without_weights(self.record)
+        return without_weights(self.record.concepts) if without_weights else Treatment(self.edit)
 
     def save(self, folder: Path | str, card: str = "") -> None:
         """Write the folder whole or not at all. `card` becomes its README."""
@@ -115,9 +145,20 @@ class Erasure:
             record = TypeAdapter(Record).validate_python(migrated(saved))
         except (OSError, ValueError, ValidationError, KeyError, TypeError, RecursionError) as error:
             raise SpaceError(f"“{Path(folder).name}” is not an erasure: it has no readable {RECORD_FILE}.") from error
-        if record.spectra and not _can_be_drawn(record.spectra):
+        if not all(map(_can_be_drawn, record.spectra.values())):
             raise SpaceError(f"This erasure's {RECORD_FILE} is damaged: its spectra are incomplete.")
-        return cls(record, load_edit(Path(folder)) if METHODS[record.settings.method].start else None)
+        return cls(record, None if _without_weights(record) else load_edit(Path(folder)))
+
+
+def _without_weights(record: Record) -> Callable[[Concepts], Treatment] | None:
+    """A method that is unknown here is somebody's own, and all of it is in the weights."""
+    method = METHODS.get(record.settings.method)
+    return method.without_weights if method else None
+
+
+def _source(picture: Picture, selection: Selection) -> Source:
+    near = {c: a.similarity for c, found in selection.anchors.items() for a in found if a.picture == picture}
+    return Source(picture.name, picture.digest, picture.label, near)
 
 
 def _can_be_drawn(spectra: Spectra) -> bool:

@@ -5,7 +5,7 @@ from typing import Any
 
 from space_demo.errors import SpaceError
 
-FORMAT = 2
+FORMAT = 3
 
 
 def migrated(saved: dict[str, Any]) -> dict[str, Any]:
@@ -14,6 +14,7 @@ def migrated(saved: dict[str, Any]) -> dict[str, Any]:
         raise SpaceError(f"This erasure is in format {saved['format']}. Upgrade space-demo to open it.")
     if saved["format"] <= 2:
         saved = {"known_by_name": _names_its_model_only(saved)} | saved
+        saved["spectra"] = {saved["layer"]: saved["spectra"]} if saved["spectra"] else {}  # they had only one
     return saved
 
 

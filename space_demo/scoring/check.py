@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 from torch import Tensor
 
-from space_demo.erase.tpas import Selection
+from space_demo.erase.selection import Selection
 from space_demo.naming import lexicon
 from space_demo.naming.concepts import Concepts
 from space_demo.naming.matching import mentions

@@ -7,9 +7,11 @@ from itertools import product
 from pathlib import Path
 from typing import Any, Protocol
 
+from space_demo.erase.methods import METHODS
 from space_demo.erase.pipeline import result_key
-from space_demo.erase.settings import ABLATIONS, METHODS, Settings
-from space_demo.erase.tpas import Selection, tpas
+from space_demo.erase.selection import Selection
+from space_demo.erase.settings import ABLATIONS, Settings
+from space_demo.erase.tpas import tpas
 from space_demo.errors import SpaceError
 from space_demo.naming.concepts import Concepts, Typed
 from space_demo.pool.cache import fingerprint
@@ -56,6 +58,7 @@ class Plan:
     def __post_init__(self) -> None:
         if self.seeds < 1:
             raise SpaceError("The number of seeds must be 1 or more.")
+        _check_among("method", self.methods, METHODS)
         _check_among("ablation", self.ablations, ABLATIONS)
         _check_among("setting", self.vary, [setting.name for setting in fields(Settings) if setting.name != "method"])
         if "seed" in self.vary and self.seeds > 1:

@@ -7,8 +7,9 @@ from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
+from space_demo.erase.selection import Selection
 from space_demo.erase.settings import Settings
-from space_demo.erase.tpas import Selection, tpas
+from space_demo.erase.tpas import tpas
 from space_demo.errors import SpaceError
 from space_demo.naming.concepts import Concepts, Domain
 from space_demo.naming.matching import same_name, spoken

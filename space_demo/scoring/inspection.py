@@ -1,7 +1,6 @@
 """A close look at one photo: its likeliest answers, where the edit touches it, and what still leaks."""
 
 from collections.abc import Sequence
-from math import isqrt
 from pathlib import Path
 
 import torch
@@ -18,6 +17,7 @@ from space_demo.vlm.decoding import Question, answer
 from space_demo.vlm.edit import Edit
 from space_demo.vlm.likelihood import Ask, read
 from space_demo.vlm.model import VLM
+from space_demo.vlm.tail import as_grid
 from space_demo.vlm.treatment import Treatment
 
 CANDIDATES = 3
@@ -49,12 +49,6 @@ def turned(before: Tensor, after: Tensor) -> Tensor:
     """The same, from one picture's patches without and with the edit."""
     centre = before.mean(0)
     return as_grid((1 - cosine_similarity(before - centre, after - centre)).clamp(0, 1))
-
-
-def as_grid(values: Tensor) -> Tensor:
-    """One value for each patch, laid out as the picture is."""
-    side = isqrt(len(values))
-    return values[-side * side :].view(side, side).cpu()
 
 
 def attack(

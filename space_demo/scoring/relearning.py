@@ -1,36 +1,34 @@
 """How quickly a few photos of the concept teach it back."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 
 import torch
 from torch import Tensor
 
-from space_demo.erase.asks import naming
-from space_demo.erase.holding import reading
-from space_demo.erase.losses import Losses
-from space_demo.erase.settings import Settings
-from space_demo.erase.training import Objective, adam, train
-from space_demo.progress import Steps
+from space_demo.erase.wordings import naming
+from space_demo.progress import Meter, Steps
 from space_demo.vlm.edit import Edit
+from space_demo.vlm.likelihood import read
 from space_demo.vlm.model import VLM
 
-RATE = 0.1  # each step, as a share of a key's length
+RATE = 0.1  # each step, as a share of a write's length
 
 
 @torch.inference_mode(False)
 @torch.enable_grad()
 def relearn(vlm: VLM, edit: Edit, photos: dict[str, Tensor], question: str, steps: int) -> Steps[Edit]:
-    """Fine-tune the key of the adapter's first layer, with no projector, to name the photos."""
-    path = min(edit.layers)
-    key = edit.layers[path].key.clone().requires_grad_()
-    student = Edit(edit.layers | {path: replace(edit.layers[path], key=key)})
-
-    def losses(turn: int) -> Iterable[Losses]:
+    """Fine-tune the adapter's writes to name the photos. A gate's fc1 writes only to its own neurons, and is left."""
+    writes = {path: lora.write.clone().requires_grad_() for path, lora in edit.layers.items() if path != vlm.tail.fc1}
+    student = Edit(edit.layers | {path: replace(edit.layers[path], write=write) for path, write in writes.items()})
+    rates = {path: RATE * float(write.detach().square().mean().sqrt()) for path, write in writes.items()}
+    optimizer = torch.optim.Adam([{"params": [writes[path]], "lr": rates[path]} for path in writes], betas=(0.5, 0.99))
+    meter = Meter("Teaching it back", steps)
+    for step in range(steps):
         for concept, features in photos.items():
-            tokens = vlm.tokens(features[turn % len(features)][None], student)
-            yield {"L_task": -reading(vlm, tokens, naming(concept, question)).log_prob}
-
-    rate = RATE * float(key.detach().square().mean().sqrt())
-    yield from train(adam([(key, rate)]), Objective(losses, turns=steps), 1, Settings())
+            yield meter.at(step)
+            tokens = vlm.tokens(features[step % len(features)][None], student)
+            [[reading]] = read(vlm, tokens, [[naming(concept, question)]], [student])
+            (-reading.log_prob).backward()
+        optimizer.step()
+        optimizer.zero_grad()
     return student.detached()

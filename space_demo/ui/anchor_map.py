@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import torch
 
-from space_demo.erase.tpas import FAR, Selection
+from space_demo.erase.selection import Selection
+from space_demo.erase.tpas import FAR
 from space_demo.pictures import Picture
 from space_demo.pool.retriever import Retriever
 

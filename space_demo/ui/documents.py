@@ -57,9 +57,9 @@ def report_card(report: Report) -> str:
 
 def hand_in(erasure: Erasure, report: Report, what_if: str = "") -> str:
     """A whole run in one file that needs no network. `what_if` is the table of a comparison, as markup."""
-    record, spectra = erasure.record, erasure.record.spectra
+    record = erasure.record
     figures = [plots.loss_curve(record.losses, name) for name in sorted(record.losses[0])] if record.losses else []
-    if spectra:
+    for spectra in list(record.spectra.values())[-1:]:
         figures += [
             plots.retained_spectrum(spectra, spectra.chosen),
             plots.bound_and_measured(spectra, spectra.chosen),
@@ -80,7 +80,8 @@ def settings_in_force(record: Record) -> dict[str, object]:
     settings = record.settings
     anchors = Counter(concept for source in record.pictures for concept in source.anchor_of)
     values = asdict(settings) | {"anchors": max(anchors.values(), default=0)}
-    values["steps"], values["learning_rate"] = settings.schedule
+    values["steps"] = len(record.losses)
+    values["learning_rate"] = record.recipe.get("learning_rate", settings.learning_rate)
     return {name: value for name, value in values.items() if record.losses or name not in ("steps", "learning_rate")}
 
 

@@ -12,7 +12,7 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 from pydantic import Base64Bytes, BaseModel, Field
 
-from space_demo.erase.tpas import Selection
+from space_demo.erase.selection import Selection
 from space_demo.errors import SpaceError
 from space_demo.hosting.live import QUESTION, Captions, Frame, Glow, News, Streams, decode_frame
 from space_demo.hosting.session import Session, Sessions

@@ -7,7 +7,8 @@ from typing import Any
 
 from markupsafe import Markup
 
-from space_demo.erase.settings import ABLATIONS, METHODS, Settings
+from space_demo.erase.methods import METHODS
+from space_demo.erase.settings import ABLATIONS, Settings
 from space_demo.erase.spectra import spectral_entropy
 from space_demo.hosting.state import Testing
 from space_demo.hosting.studies import attack_file, report_file
@@ -139,14 +140,14 @@ def _comparison(stored: StoredErasure, rival: StoredErasure, testing: Testing, _
     for probe, figure in (report.figures | rival_report.figures).items():
         first, second = (str(scores.score(side, probe) or "–") for side in "AB")
         rows.append(Row(figure.title, first, second, scores.differs("A", "B", probe)))
-    measured = {letter: s for letter, one in (("A", stored), ("B", rival)) if (s := one.erasure.record.spectra)}
+    measured = {letter: s for letter, one in (("A", stored), ("B", rival)) for s in one.erasure.record.spectra.values()}
     original = next((spectra.before for spectra in measured.values()), [])
     return WhatIf((stored, rival), rows, report.notes, original, {letter: s.after for letter, s in measured.items()})
 
 
 def _facts(stored: StoredErasure, report: Report) -> dict[str, str]:
     facts = {f"Verdict on {concept}": report.verdict(concept) for concept in report.concepts}
-    if spectra := stored.erasure.record.spectra:
+    for spectra in list(stored.erasure.record.spectra.values())[-1:]:
         cut = spectra.chosen
         facts["Spectral entropy"] = f"{spectral_entropy(spectra.before):.3f} → {spectral_entropy(spectra.after):.3f}"
         facts["Protected axes"] = str(cut.protected)

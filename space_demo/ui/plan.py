@@ -9,8 +9,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from space_demo.erase.selection import Selection
 from space_demo.erase.settings import Settings
-from space_demo.erase.tpas import Selection
 from space_demo.hosting import experiments, gpu, studies
 from space_demo.hosting.choices import Request
 from space_demo.hosting.jobs import Job

@@ -8,7 +8,7 @@ from typing import Any
 import plotly.graph_objects as go
 from cachetools import LRUCache, cached
 
-from space_demo.erase.spectra import Cut, Projection, Spectra
+from space_demo.erase.spectra import Cut, Spectra
 from space_demo.pool.cache import fingerprint
 
 BLUE, ORANGE, GREEN, GREY = "#2b8ad1", "#e69f00", "#009e73", "#8a93a3"
@@ -73,7 +73,7 @@ def bound_and_measured(spectra: Spectra, cut: Cut) -> go.Figure:
     return _energies("Change by an edit of size 1", [one.protected for one in cuts], curves, cuts.index(cut))
 
 
-def readings(projections: Sequence[Projection], place: int) -> go.Figure:
+def readings(projections: Sequence[Cut], place: int) -> go.Figure:
     curves = {
         "key, on retained": [one.retained for one in projections],
         "bound, ε": [one.epsilon for one in projections],

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from torch import Tensor
 
-from space_demo.erase.tpas import Anchor, Selection
+from space_demo.erase.selection import Anchor, Selection
 from space_demo.hosting.choices import Choices
 from space_demo.hosting.jobs import Job
 from space_demo.hosting.photos import photos_of

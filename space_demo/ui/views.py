@@ -9,7 +9,8 @@ from latex2mathml.converter import convert
 from markupsafe import Markup
 
 from space_demo.assets import ASSETS, asset
-from space_demo.erase.settings import METHODS, Settings
+from space_demo.erase.methods import METHODS
+from space_demo.erase.settings import Settings
 from space_demo.erase.spectra import iso_loss, spectral_entropy
 from space_demo.errors import SpaceError
 from space_demo.hosting.offers import title_of

@@ -5,7 +5,6 @@ import threading
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 
-import torch
 from torch import Tensor
 
 from space_demo.errors import SpaceError

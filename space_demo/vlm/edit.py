@@ -23,7 +23,8 @@ class Lora:
         return self.write @ self.key
 
     def fits(self, layer: nn.Linear) -> bool:
-        return (len(self.write), self.key.shape[1]) == layer.weight.shape and len(self.key) <= max(layer.weight.shape)
+        shape = layer.out_features, layer.in_features
+        return (len(self.write), self.key.shape[1]) == shape and len(self.key) <= max(shape)
 
     def scaled(self, factor: float) -> "Lora":
         return Lora(self.key, factor * self.write, None if self.bias is None else factor * self.bias)
@@ -46,9 +47,8 @@ class Edit:
         return all(path in layers and lora.fits(layers[path]) for path, lora in self.layers.items())
 
     def scaled(self, strength: float) -> "Edit":
-        """The layers act one after another, so scaling the first scales the whole. At 0 nothing is left of any."""
-        first = min(self.layers)
-        scaled = [path for path in self.layers if path == first or not strength]
+        """A gate's fc2 passes on what its fc1 reads, so scaling fc1 scales both. At 0 nothing is left of any layer."""
+        scaled = [path for path in self.layers if not path.endswith(".fc2") or not strength]
         return Edit(self.layers | {path: self.layers[path].scaled(strength) for path in scaled})
 
     def detached(self) -> "Edit":

@@ -76,7 +76,7 @@ class VLM:
 
     def tokens(self, features: Tensor, edit: Edit | None = None) -> Tensor:
         """The visual tokens that the language model reads, [pictures, tokens, width], in float32."""
-        return self.tail.tokens(self.tail.patches(features, edit), edit)
+        return self.tail.both_tokens(features, edit)[1]
 
     def batch_size(self, text_tokens: int, training: bool = False) -> int:
         """How many pictures fit in one batch, each with `text_tokens` of questions and answers."""

@@ -24,7 +24,7 @@ def both_patches(vlm: VLM, features: Tensor, edit: Edit | None, quick: bool = Fa
     inputs = tail.mlp_inputs(features)
     with torch.autocast("cpu", torch.bfloat16, enabled=quick and vlm.rounds):
         levels = fc1(inputs)
-        neurons = tail._activation(levels)
+        neurons = tail.activation(levels)
         before = features + tail.layer_scale * fc2(neurons)
     neurons = neurons.float()
     change = torch.zeros_like(before)
@@ -32,7 +32,7 @@ def both_patches(vlm: VLM, features: Tensor, edit: Edit | None, quick: bool = Fa
         biases = torch.zeros(len(lora.write)) if lora.bias is None else lora.bias
         [moved] = torch.where(lora.write.any(dim=1) | biases.bool())
         shifts = Lora(lora.key, lora.write[moved], biases[moved])(inputs)
-        edited = tail._activation(levels[..., moved] + shifts)
+        edited = tail.activation(levels[..., moved] + shifts)
         change += (edited - neurons[..., moved]) @ fc2.weight[:, moved].T
         neurons[..., moved] = edited
     if lora := layers.get(tail.fc2):

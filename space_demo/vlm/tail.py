@@ -1,7 +1,6 @@
 """The end of a picture's path: features → the vision tower's last MLP → patches → the connector → visual tokens.
 
-Every edit lies in here. So the rest of the tower sees a picture once, whatever is erased, and an edit is only an
-argument of a small function.
+No edit lies before it. So the rest of the tower sees a picture once, whatever is erased.
 """
 
 from math import isqrt
@@ -11,8 +10,10 @@ import torch
 from torch import Tensor, nn
 
 from space_demo.errors import SpaceError
-from space_demo.vlm.edit import Edit
+from space_demo.vlm.edit import Edit, Lora
 from space_demo.vlm.families import Family
+
+ROUNDING = 2**-8  # the most that bfloat16 rounds a number by, as a share of it
 
 
 class _Nothing(nn.Module):
@@ -36,14 +37,13 @@ class Tail:
         }
         self.device = self.layers[self.fc1].weight.device
         self.layer_scale = getattr(block, "lambda_2", torch.ones(1, device=self.device)).float()
-        self._activation = block.mlp.activation_fn
+        self.activation = block.mlp.activation_fn
         self._norm = _take(block, family.norm).float()
         reads_final_norm = family.final_norm and last == len(blocks) - 1
         self.final_norm = _take(tower, family.final_norm).float() if reads_final_norm else nn.Identity()
         self._connector = model.get_submodule(family.connector).float()
         self._shuffle = model.model.pixel_shuffle if family.shuffles else None
         self._shuffle_ratio = getattr(model.config, "downsample_ratio", 1)
-        self.patches_a_token = round(getattr(model.config, "scale_factor", 1) / self._shuffle_ratio) ** 2
 
         _take(model, self.projection)
         block.mlp = _Nothing()
@@ -53,14 +53,42 @@ class Tail:
         """What `fc1` reads, [..., patches, width]."""
         return self._norm(features.to(self.device, torch.float32))
 
-    def neurons(self, features: Tensor, edit: Edit | None = None) -> Tensor:
+    def neurons(self, features: Tensor) -> Tensor:
         """The MLP's hidden activations, [..., patches, neurons]."""
-        return self._activation(self._apply(self.fc1, self.mlp_inputs(features), edit))
+        return self.activation(self.layers[self.fc1](self.mlp_inputs(features)))
 
-    def patches(self, features: Tensor, edit: Edit | None = None) -> Tensor:
+    def patches(self, features: Tensor) -> Tensor:
         """The features with the MLP's output added, [..., patches, width]."""
-        features = features.to(self.device, torch.float32)
-        return features + self.layer_scale * self._apply(self.fc2, self.neurons(features, edit), edit)
+        written = self.layers[self.fc2](self.neurons(features))
+        return features.to(self.device, torch.float32) + self.layer_scale * written
+
+    def change(self, features: Tensor, edit: Edit) -> Tensor:
+        """What an edit adds to the patches. Only the neurons that it moves or reads are computed."""
+        fc1, fc2 = self.layers[self.fc1], self.layers[self.fc2]
+        detect = edit.layers.get(self.fc1) or _no_lora(fc1)
+        write = edit.layers.get(self.fc2) or _no_lora(fc2)
+        biases = torch.zeros(fc1.out_features) if detect.bias is None else detect.bias
+        [used] = torch.where(detect.write.any(dim=1) | biases.bool() | write.key.any(dim=0))
+
+        inputs = self.mlp_inputs(features)
+        levels = inputs @ fc1.weight[used].T + fc1.bias[used]
+        edited = self.activation(levels + Lora(detect.key, detect.write[used], biases[used])(inputs))
+        through_old_weights = (edited - self.activation(levels)) @ fc2.weight[:, used].T
+        return self.layer_scale * (through_old_weights + Lora(write.key[:, used], write.write, write.bias)(edited))
+
+    def both_tokens(self, features: Tensor, edit: Edit | None) -> tuple[Tensor, Tensor]:
+        """Pictures' visual tokens without and with an edit.
+
+        Where no gate fires, the edit only takes away an idle neuron. That moves a picture's tokens by less than
+        sixteen bits can hold, so they are passed on exactly as they were.
+        """
+        patches = self.patches(features)
+        before = self.tokens(patches)
+        if not edit or edit.layers.keys().isdisjoint(self.layers):
+            return before, before
+        after = self.tokens(patches + self.change(features, edit), edit)
+        moved = (after - before).norm(dim=(1, 2), keepdim=True) > ROUNDING * before.norm(dim=(1, 2), keepdim=True)
+        return before, torch.where(moved, after, before)
 
     def projection_inputs(self, patches: Tensor) -> Tensor:
         """What the connector's last layer reads, [pictures, tokens, width]."""
@@ -72,20 +100,24 @@ class Tail:
 
     def tokens(self, patches: Tensor, edit: Edit | None = None) -> Tensor:
         """[pictures, tokens, the language model's width]"""
-        return self._apply(self.projection, self.projection_inputs(patches), edit)
-
-    def inputs_of(self, path: str, features: Tensor) -> Tensor:
-        """What `fc1` or the connector's last layer reads of whole pictures."""
-        return self.mlp_inputs(features) if path == self.fc1 else self.projection_inputs(self.patches(features))
+        inputs = self.projection_inputs(patches)
+        tokens = self.layers[self.projection](inputs)
+        return tokens + edit.layers[self.projection](inputs) if edit and self.projection in edit.layers else tokens
 
     def outputs(self, features: Tensor, edit: Edit) -> Tensor:
         """What the edit changes first: patches as they leave the tower or, if it lies after that, visual tokens."""
-        patches = self.patches(features, edit)
+        patches = self.patches(features) + self.change(features, edit)
         return self.tokens(patches, edit) if self.projection in edit.layers else self.final_norm(patches)
 
-    def _apply(self, path: str, inputs: Tensor, edit: Edit | None) -> Tensor:
-        outputs = self.layers[path](inputs)
-        return outputs + edit.layers[path](inputs) if edit and path in edit.layers else outputs
+
+def as_grid(values: Tensor) -> Tensor:
+    """One value for each patch, laid out as the picture is."""
+    side = isqrt(len(values))
+    return values[-side * side :].view(side, side).cpu()
+
+
+def _no_lora(layer: nn.Linear) -> Lora:
+    return Lora(torch.zeros(1, layer.in_features), torch.zeros(layer.out_features, 1))
 
 
 def _take(parent: nn.Module, path: str) -> nn.Module:

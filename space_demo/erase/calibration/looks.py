@@ -10,18 +10,21 @@ import torch
 from torch import Tensor
 from torch.nn.functional import layer_norm, normalize
 
-from space_demo.erase.recipe import RECIPE
+# Each ridge is a share of the mean variance: (of the MLP's input, of the tower's output).
+KEY_RIDGES = (0.5, 1.0)  # a detector does best with directions that vary a lot
+LOOK_RIDGES = (0.03, 0.1)  # and the language model reads fine ones
+ALIGNMENT_RIDGE = 1.0
+UNIT_RIDGE = 1e-5
 
 
 @dataclass(frozen=True)
 class Looks:
     to_key: Tensor  # [embedding, width]: a name → the row that detects it in the MLP's input
     to_look: Tensor  # [embedding, width]: a name → how the patches that show it differ from others
-    to_embedding: Tensor  # [width, embedding]: a patch that leaves the tower → the retriever's embedding of it
     input_mean: Tensor
     input_covariance: Tensor
-    spread: float  # how far normalised patches lie from their mean
-    size: float  # what normalisation divides a typical patch by
+    unit: Tensor  # the row that reads 1 in every patch, so that a threshold needs no bias
+    length: Tensor  # of a look: how far a typical patch lies from the mean
 
     @classmethod
     def fit(cls, inputs: Tensor, patches: Tensor, outputs: Tensor, readout: Tensor) -> "Looks":
@@ -29,30 +32,36 @@ class Looks:
         normalised = layer_norm(patches, patches.shape[1:])
         among_inputs = covariance(inputs, inputs)
         among_outputs = covariance(outputs, outputs)
-        among_patches = covariance(normalised, normalised)
         across = covariance(inputs, outputs)
+        mean = inputs.mean(0)
 
         def detectors(input_ridge: float, output_ridge: float) -> Tensor:
             whitened = ridge_solve(among_outputs, readout.T, output_ridge)
             return ridge_solve(among_inputs, across @ whitened, input_ridge).T
 
+        # A LayerNorm leaves one direction in which its outputs do not vary at all.
+        steadiest = ridge_solve(among_inputs.double(), mean.double(), UNIT_RIDGE).float()
         return cls(
-            to_key=detectors(*RECIPE.key_ridges),
-            to_look=detectors(*RECIPE.look_ridges) @ covariance(inputs, normalised),
-            to_embedding=ridge_solve(among_outputs, among_outputs, 1e-3) @ readout.T,
-            input_mean=inputs.mean(0),
+            to_key=detectors(*KEY_RIDGES),
+            to_look=detectors(*LOOK_RIDGES) @ covariance(inputs, normalised),
+            input_mean=mean,
             input_covariance=among_inputs,
-            spread=float(among_patches.trace().sqrt()),
-            size=float(patches.std(1).median()),
+            unit=steadiest / (steadiest @ mean),
+            length=patches.std(1).median() * normalised.var(0).sum().sqrt(),
         )
 
-    def standardised(self, keys: Tensor) -> Tensor:
-        """Scaled so that each key's reading of the background has a standard deviation of one."""
+    def keys(self, names: Tensor) -> Tensor:
+        """Scaled so that each key reads general patches with a standard deviation of one."""
+        keys = names @ self.to_key
         return keys / (keys @ self.input_covariance * keys).sum(-1, keepdim=True).sqrt()
 
+    def readings(self, inputs: Tensor, keys: Tensor) -> Tensor:
+        """[..., patches, keys], in standard deviations."""
+        return (inputs.cpu() - self.input_mean) @ keys.T
+
     def of(self, names: Tensor) -> Tensor:
-        """The look of each centred name embedding, as long as the spread."""
-        return self.spread * normalize(names @ self.to_look, dim=-1)
+        """The look of each centred name embedding."""
+        return self.length * normalize(names @ self.to_look, dim=-1)
 
 
 def covariance(left: Tensor, right: Tensor) -> Tensor:
@@ -73,16 +82,11 @@ def alignment(retriever_patches: Tensor, outputs: Tensor) -> Tensor:
 
     def whitening(rows: Tensor) -> Tensor:
         among = covariance(rows, rows)
-        return square_root(ridge_solve(among, torch.eye(len(among)), RECIPE.alignment_ridge))
+        return square_root(ridge_solve(among, torch.eye(len(among)), ALIGNMENT_RIDGE))
 
     correlations = whitening(retriever_patches) @ covariance(retriever_patches, outputs) @ whitening(outputs)
     left, strengths, right = torch.linalg.svd(correlations, full_matrices=False)
     return left * strengths.sqrt() @ right
-
-
-def away_from(names: Tensor, rivals: Tensor) -> Tensor:
-    """What is left of each name after a ridge regression on its rivals: what sets it apart from them."""
-    return names - ridge_solve(rivals @ rivals.T, rivals @ names.T, RECIPE.rival_ridge).T @ rivals
 
 
 def square_root(matrix: Tensor) -> Tensor:

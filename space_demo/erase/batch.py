@@ -1,0 +1,116 @@
+"""What a loss is given: the model's answers to the samples, as they now are and as they were."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from itertools import groupby
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from space_demo.erase.recordings import Recorded
+from space_demo.erase.samples import Role
+from space_demo.naming.matching import spoken, written_forms
+from space_demo.vlm.edit import Edit
+from space_demo.vlm.likelihood import Ask, first_token
+from space_demo.vlm.model import VLM
+from space_demo.vlm.replay import Replay
+
+LIKELIEST = 16  # of the original's tokens at each place. All others share one column, whose logit is held.
+SPELLINGS = 4
+_ROLES = list(Role)
+
+
+@dataclass(frozen=True)
+class Answers:
+    """Each tensor has a row for each token of each reply."""
+
+    states: Tensor  # [rows, width]: the final hidden state that predicts the token
+    log_probs: Tensor  # [rows, candidates]: over the tokens that matter
+    original_log_probs: Tensor
+    token: Tensor  # [rows]: the reply's own token, as a column of the log-probabilities
+    name_tokens: Tensor  # [rows, spellings]: the first tokens of the name to forget, as such columns
+    text_anchors: Tensor  # [rows, spellings, width]: their output embeddings, centred and of unit length
+    is_first: Tensor  # [rows]: whether the token opens its reply
+    reply: Tensor  # [rows]: which reply it belongs to
+    sample: Tensor  # [rows]: and which sample
+    role: Tensor
+
+    def of(self, *roles: str) -> "Answers":
+        """Those to samples of these roles, such as "anchor" or "named"."""
+        return self.where(torch.isin(self.role, self.role.new_tensor([_ROLES.index(Role(role)) for role in roles])))
+
+    def where(self, chosen: Tensor) -> "Answers":
+        return Answers(*(getattr(self, field.name)[chosen] for field in fields(self)))
+
+    @property
+    def first_tokens(self) -> "Answers":
+        return self.where(self.is_first)
+
+    @property
+    def reply_log_probs(self) -> Tensor:
+        """[replies]: the log-probability of each whole reply."""
+        return self._by_reply(self.log_probs)
+
+    @property
+    def original_reply_log_probs(self) -> Tensor:
+        return self._by_reply(self.original_log_probs)
+
+    def _by_reply(self, log_probs: Tensor) -> Tensor:
+        own = log_probs.gather(1, self.token[:, None])[:, 0]
+        return (self.reply.unique()[:, None] == self.reply).float() @ own
+
+
+class Batch:
+    """Samples that are trained on together. The whole vocabulary is read once, and a step reads only candidates."""
+
+    @torch.no_grad()
+    def __init__(self, vlm: VLM, recorded: Sequence[Recorded]) -> None:
+        self._replays = []
+        originals, rows = [], []
+        # Samples of one kind are about as long, so little is padded.
+        for _, alike in groupby(enumerate(recorded), lambda pair: (pair[1].sample.role, pair[1].sample.tokens is None)):
+            group = dict(alike)
+            originals.append(Replay(vlm, [one.original for one in group.values()]).states())
+            self._replays.append(Replay(vlm, [one.gated for one in group.values()]))
+            for number, one in group.items():
+                facts = (number, _ROLES.index(one.sample.role), *_name_ids(vlm, one.sample.name))
+                rows += [(id_, not place, *facts) for reply in one.original.replies for place, id_ in enumerate(reply)]
+
+        table = torch.tensor(rows, device=vlm.device)
+        ids, is_first, sample_numbers, roles = table[:, :4].unbind(1)
+        name_ids = table[:, 4:].contiguous()
+        states = torch.cat(originals)
+        logits = vlm.head(states)
+        candidates = torch.cat([logits.topk(LIKELIEST).indices.flatten(), ids, name_ids.flatten()]).unique()
+        self._head = vlm.head.weight[candidates]
+        self._others = logits.index_fill(1, candidates, torch.finfo(logits.dtype).min).float().logsumexp(1, True)
+        log_probs = self._log_probs(states)
+        self.original = Answers(
+            states=states.float(),
+            log_probs=log_probs,
+            original_log_probs=log_probs,
+            token=torch.searchsorted(candidates, ids.contiguous()),
+            name_tokens=torch.searchsorted(candidates, name_ids),
+            text_anchors=normalize(vlm.head.weight[name_ids].float() - vlm.head.weight.mean(0).float(), dim=-1),
+            is_first=is_first.bool(),
+            reply=is_first.cumsum(0),
+            sample=sample_numbers,
+            role=roles,
+        )
+
+    def answers(self, edit: Edit) -> Answers:
+        states = torch.cat([replay.states(edit) for replay in self._replays])
+        return replace(self.original, states=states.float(), log_probs=self._log_probs(states))
+
+    def _log_probs(self, states: Tensor) -> Tensor:
+        return torch.cat([(states @ self._head.T).float(), self._others], dim=1).log_softmax(1)
+
+
+def _name_ids(vlm: VLM, name: str) -> list[int]:
+    """How the name can open: in either case, and in the singular or the plural."""
+    said = spoken(name) or "?"
+    forms = [said, *sorted(written_forms(said) - {said}, key=lambda form: (len(form), form))][:2]
+    spellings = [cased for form in forms for cased in (form.lower(), form[0].upper() + form[1:])]
+    ids = list(dict.fromkeys(first_token(vlm, Ask("?", spelling, "It is")) for spelling in spellings))
+    return (ids * SPELLINGS)[:SPELLINGS]

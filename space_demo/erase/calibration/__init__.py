@@ -1,0 +1,1 @@
+"""What is learnt once for each model, from general photos."""

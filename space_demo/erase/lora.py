@@ -1,0 +1,43 @@
+"""The LoRA that training moves: a random key and a write of zero, with every key inside its layer's null space."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from space_demo.erase.projector import NullSpace
+from space_demo.vlm.edit import Lora
+
+WRITE_SCALE = 0.02  # a step of the write, beside one of the key
+
+
+@dataclass(frozen=True)
+class TrainedLora:
+    """One layer's. Adam rescales each coordinate, so it trains a free θ, and the key is θ·P: no step can leave P."""
+
+    free_key: Tensor
+    free_write: Tensor
+    null_space: NullSpace | None
+    key_unit: float  # the two units make a learning rate mean the same in every layer of every model
+    write_unit: float
+
+    @classmethod
+    def start(
+        cls, inputs: Tensor, states: Tensor, rank: int, null_space: NullSpace | None, dice: torch.Generator
+    ) -> "TrainedLora":
+        """`inputs` are some that the layer reads, and `states` some that it writes into."""
+        neurons, width = inputs.shape[-1], states.shape[-1]
+        rank = min(rank, neurons, width)
+        return cls(
+            free_key=torch.randn(rank, neurons, generator=dice).requires_grad_(),
+            free_write=torch.zeros(width, rank, requires_grad=True),
+            null_space=null_space,
+            key_unit=1 / float(inputs.float().norm(dim=-1).median()),
+            write_unit=WRITE_SCALE * float(states.float().norm(dim=-1).median()) / width**0.5,
+        )
+
+    def lora(self, null_space: NullSpace | None = None) -> Lora:
+        """Inside its own null space, or inside another."""
+        space = null_space or self.null_space
+        key = space.project(self.free_key) if space else self.free_key
+        return Lora(self.key_unit * key, self.write_unit * self.free_write)

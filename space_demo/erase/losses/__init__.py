@@ -1,0 +1,1 @@
+"""DCSI's three losses, one a file."""
