@@ -16,7 +16,7 @@ def _without_separators(typed: object) -> str:
     return re.sub(r",(?=\d{3}\b)", "", str(typed))
 
 
-Count = Annotated[PositiveInt, BeforeValidator(_without_separators)]
+type Count = Annotated[PositiveInt, BeforeValidator(_without_separators)]
 
 
 class Limits(BaseSettings):

@@ -13,8 +13,10 @@ from space_demo.limits import LIMITS, read_limits
 from space_demo.pool.cache import TensorCache
 from space_demo.pool.packs import fetch_pack, pack_folder
 from space_demo.pool.sources import open_pool
+from space_demo.pool.starter import example_photos
 from space_demo.progress import finish
 from space_demo.saved.results import recall, remember
+from space_demo.scoring.general import reading_exams
 from space_demo.storage import cache_root
 from tests.helpers import loopback, make_zip, png
 
@@ -167,3 +169,10 @@ def test_a_damaged_pool_is_made_again(damage, cache, tmp_path):
     assert finish(open_pool(archive)).pictures == pictures
     pictures[1].path.unlink()
     assert finish(open_pool(archive)).pictures == pictures
+
+
+@pytest.mark.parametrize("pictures", [example_photos, lambda: [sign for sign, _ in reading_exams()]])
+def test_damaged_examples_and_signs_are_drawn_again(pictures, cache):
+    before = pictures()
+    before[0].path.write_bytes(b"")
+    assert pictures() == before

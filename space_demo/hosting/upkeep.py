@@ -14,7 +14,7 @@ VISITORS, UPLOADS, RESULTS = "visitors", "uploads", "results"
 # Kinds of cached file that depend on models and pictures alone. Any other kind may hold something that was typed.
 LASTING = {"features", "embeddings", "revisions"}
 # Never trimmed: what a running server may be showing or holding, and what takes minutes to learn about a model.
-PROTECTED = {"pools", "signs", "locks", "background", "calibration"}
+PROTECTED = {"pools", "locks", "background", "calibration"}
 PAUSE_SECONDS = 60
 
 

@@ -1,16 +1,19 @@
 """Checks of skills that have nothing to do with the erased concepts."""
 
 from collections.abc import Sequence
+from itertools import cycle
 from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageFont
 
 from space_demo.naming.concepts import GENERAL_QUESTION
 from space_demo.pictures import Picture
+from space_demo.pool.cache import fingerprint
+from space_demo.pool.cached_folders import caching, is_intact
 from space_demo.scoring.probes import Probe, ask
 from space_demo.scoring.textvqa import read_textvqa
 from space_demo.scoring.trials import Exam
-from space_demo.storage import cache_root, whole
+from space_demo.storage import cache_root
 
 SIGNS = ("OPEN", "Exit", "Monday", "4172", "Welcome", "SALE", "North", "Thank you", "Slow", "1989", "Future", "Quiet")
 TEXT_QUESTIONS = (
@@ -26,7 +29,7 @@ _INKS = (("black", "white"), ("white", "navy"), ("darkred", "ivory"))
 
 def reading_exams() -> list[Exam]:
     question = ask("What does the text say? Answer with the text only.")
-    return [(_sign(i, text), [Probe("reading", text, question)]) for i, text in enumerate(SIGNS)]
+    return [(sign, [Probe("reading", text, question)]) for sign, text in zip(_signs(), SIGNS, strict=True)]
 
 
 def agreement_exams(pictures: Sequence[Picture]) -> list[Exam]:
@@ -45,12 +48,12 @@ def textvqa_exams(file: Path, limit: int | None = None) -> list[Exam]:
     ]
 
 
-def _sign(number: int, text: str) -> Picture:
-    path = cache_root() / "signs" / f"{text}.png"
-    if not path.exists():
-        ink, paper = _INKS[number % len(_INKS)]
-        image = Image.new("RGB", (384, 384), paper)
-        ImageDraw.Draw(image).text((192, 192), text, ink, ImageFont.load_default(64), anchor="mm")
-        with whole(path) as draft:
-            image.save(draft, "PNG")
-    return Picture.at(path)
+def _signs() -> list[Picture]:
+    folder = cache_root() / "pools" / f"signs-{fingerprint(SIGNS, _INKS)[:8]}"
+    if not is_intact(folder):
+        with caching(folder) as draft:
+            for text, (ink, paper) in zip(SIGNS, cycle(_INKS)):
+                image = Image.new("RGB", (384, 384), paper)
+                ImageDraw.Draw(image).text((192, 192), text, ink, ImageFont.load_default(64), anchor="mm")
+                image.save(draft / f"{text}.png")
+    return [Picture.at(folder / f"{text}.png") for text in SIGNS]
