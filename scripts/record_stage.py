@@ -29,6 +29,7 @@ def record(page: Page) -> list[tuple[Image.Image, int]]:
             frame(160, once="#space")
 
     page.add_style_tag(content=ONLY_THE_CAT)
+    page.get_by_role("radio", name="Both").click()  # the method that shows every step
     frame(1500)
     type_in("Concept to erase", "cat")
     frame(1600)

@@ -12,6 +12,7 @@ from gradio_client.exceptions import AppError
 
 from benchmarks.stand_ins import make_pool
 from space_demo import Settings, SpaceError, load_erasure
+from space_demo.cli import main
 from space_demo.hosting import gpu, upkeep
 from space_demo.hosting.choices import Choices, Request
 from space_demo.hosting.service import Service
@@ -20,6 +21,7 @@ from space_demo.limits import LIMITS
 from space_demo.naming.concepts import Concepts
 from space_demo.progress import Progress, finish
 from space_demo.saved.export import save_zip
+from space_demo.ui import app
 from tests.helpers import loopback, send, serving, zip_folder
 
 
@@ -192,6 +194,14 @@ def test_a_login_guards_the_api(hosting, monkeypatch):
         for route in ("act", "look", "download"):
             assert httpx.post(f"{url}page/{route}", json={}).status_code == 401
         assert Client(url, auth=("class", "secret"), verbose=False).predict("pear", api_name="/anchors")["anchors"]
+
+
+@pytest.mark.parametrize("flags", [[], ["--share"]])
+def test_a_public_link_is_made_only_when_asked_for(flags, monkeypatch):
+    launches = []
+    monkeypatch.setattr(app, "launch", lambda _service, **options: launches.append(options["share"]))
+    main(["serve", *flags])
+    assert launches == [bool(flags)]
 
 
 def test_a_model_that_cannot_load_ends_in_a_message(hosting, tmp_path):
