@@ -4,6 +4,7 @@ from dataclasses import replace
 import pytest
 from playwright.sync_api import expect
 
+from space_demo.erase.methods import METHODS
 from space_demo.scoring.report import Report
 from space_demo.scoring.trials import Outcome
 from space_demo.ui.documents import hand_in, report_card
@@ -58,12 +59,15 @@ def test_the_card_opens_with_a_verdict_and_a_chart_and_nothing_is_cut_off(browse
 
 
 def test_the_report_gives_the_settings_in_force_and_the_auc_as_the_lesson_defines_it(erasure):
-    settings = replace(erasure.record.settings, steps=0)
+    _, learning_rate = METHODS[erasure.record.settings.method].schedule(erasure.record.settings)
     denied = Report(("mango",), (*FORGOTTEN, *odds(-2)))
-    document = hand_in(replace(erasure, record=replace(erasure.record, settings=settings, losses=[{"L": 1}])), denied)
+    document = hand_in(erasure, denied)
     anchors = sum("mango" in source.anchor_of for source in erasure.record.pictures)
     assert anchors
-    in_force = zip(("anchors", "steps", "learning rate"), (anchors, *settings.schedule), strict=True)
+    assert learning_rate
+    in_force = zip(
+        ("anchors", "steps", "learning rate"), (anchors, len(erasure.record.losses), learning_rate), strict=True
+    )
     assert all(f"<td>{name}</td><td>{value}</td>" in document for name, value in in_force)
     before, after = denied.odds("mango").areas
     assert after < 0.5

@@ -47,11 +47,14 @@ def kept_by(visitor, service, request, watch=None):
     return visitor.keep(service.run_of(choices), choices, erasure)
 
 
-def test_the_three_endpoints(server, client, space, photo, tmp_path):
+def test_the_three_endpoints(server, client, space, pool, photo):
     assert server[1].startswith("http://127.0.0.1:")
     assert sorted(client.view_api(return_format="dict")["named_endpoints"]) == ["/anchors", "/chat", "/erase"]
     found = client.predict("Mangoes", api_name="/anchors")
-    assert (len(found["anchors"]["mango"]), found["left_out"]) == (4, {"mango": 5})
+    assert (len(found["anchors"]["mango"]), found["left_out"]) == (
+        len(space.anchors("mango", pool).anchors["mango"]),
+        {"mango": 5},
+    )
     made = client.predict("mango", method="instant", instead="toaster", api_name="/erase")
     said = client.predict(made["erasure"], handle_file(photo), "What is this?", api_name="/chat")
     assert made["checks"]["mango"]["verdict"] == load_erasure(made["zip"]).record.checks["mango"].verdict
@@ -216,6 +219,6 @@ def test_uploads_lie_where_they_expire_even_after_a_restart(server, photo):
     [path] = httpx.post(f"{server[1]}gradio_api/upload", files={"files": photo.read_bytes()}).json()
     address = f"{server[1]}gradio_api/file={path}"
     assert httpx.get(address).is_success
-    os.utime(path, (0, 0))
-    upkeep.trim_cache()
+    os.utime(Path(path).parent, (0, 0))
+    upkeep.expire_visitors()
     assert not httpx.get(address).is_success

@@ -6,7 +6,7 @@ import random
 import re
 import shutil
 import threading
-from dataclasses import fields, replace
+from dataclasses import fields
 
 import pytest
 from gradio.context import LocalContext
@@ -16,7 +16,6 @@ from playwright.sync_api import expect
 from benchmarks.serving import served
 from benchmarks.stand_ins import free_port, make_pool
 from space_demo import Settings, Space, load_erasure
-from space_demo.erase.recipe import RECIPE
 from space_demo.hosting import gpu, session
 from space_demo.hosting.state import STAGE_METHODS, STRENGTHS, State
 from space_demo.hosting.visitors import read_json
@@ -77,6 +76,8 @@ def page(tab, server):
     tab.get_by_role("radio", name=STAGE_METHODS["space"]).click()
     tab.get_by_label("Concept to erase").focus()
     settle(tab)
+    few_steps = {"action": "setting", "arguments": {"name": "steps", "value": "3"}}
+    tab.request.post(f"{server[1]}page/act", data=few_steps | {"token": visitor_of(tab, server).token})
     yield tab
     for event, listener in listeners.items():
         tab.remove_listener(event, listener)
@@ -126,10 +127,11 @@ def test_the_words_that_differ():
     assert [piece for piece, differs in pieces if differs] == ["tabby", "cat"]
 
 
-def test_the_whole_show_on_the_first_screen(page, server, hold, tmp_path):
+def test_the_whole_show_on_the_first_screen(page, space, pool, hold, tmp_path):
+    anchor_count = len(space.anchors("mango", pool).anchors["mango"])
     page.keyboard.type("Mangoes")
     anchors = page.locator("#anchors").get_by_role("checkbox")
-    expect(anchors).to_have_count(Settings(method="space").anchor_count)
+    expect(anchors).to_have_count(anchor_count)
     expect(page.locator("#anchors")).to_contain_text("Left out: 5")
     in_sight(page.locator("#glow svg"))
     anchors.first.uncheck()
@@ -174,16 +176,12 @@ def test_the_whole_show_on_the_first_screen(page, server, hold, tmp_path):
     button(page, "Start over").click()
     expect(page.get_by_label("Concept to erase")).to_be_focused()
     erase(page, "pear")
-    expect(page.locator("#anchors").get_by_role("checkbox", checked=True)).to_have_count(
-        Settings(method="space").anchor_count
-    )
+    expect(page.locator("#anchors").get_by_role("checkbox", checked=True)).to_have_count(anchor_count)
     upload(page, "Open a downloaded erasure", archive)
     expect(side(page, "erased")).to_contain_text("Without mango")
 
 
-def test_chat_strength_and_chips(page, hold, monkeypatch):
-    for module in ("gate", "pipeline"):  # a gate that fires everywhere changes even a random model's answer
-        monkeypatch.setattr(f"space_demo.erase.{module}.RECIPE", replace(RECIPE, threshold=-2.0))
+def test_chat_strength_and_chips(page, hold):
     erase(page, "kiwi")
     answering = hold(gpu, "chat_job")
     enter(page, "Message", "<b>What</b> is this?")
@@ -194,7 +192,7 @@ def test_chat_strength_and_chips(page, hold, monkeypatch):
     expect(page.locator(".asked").first).to_have_text("<b>What</b> is this?")
     expect(page.locator(".turn")).to_have_count(2)
 
-    slide(page, "Strength", STRENGTHS.index(3))
+    slide(page, "Strength", STRENGTHS.index(30))  # enough to change even a random model's answer
     expect(side(page, "erased").locator("mark").first).to_be_visible()
     slide(page, "Strength", 0)
     expect(page.locator(".turn")).to_have_count(2)

@@ -150,9 +150,9 @@ def test_nothing_is_sent_without_the_visitors_token(service, scheduler, monkeypa
 
 
 def test_a_large_model_answers_in_the_fork_but_is_calibrated_outside_it(hosting, scheduler, monkeypatch):
-    calibrations, calibrate = [], preparing.prepare_pool
+    calibrations, calibrate = [], preparing.prepare_model
     monkeypatch.setattr(
-        serving, "prepare_pool", lambda *args: calibrations.append(scheduler.asked[:]) or calibrate(*args)
+        serving, "prepare_model", lambda *args: calibrations.append(scheduler.asked[:]) or calibrate(*args)
     )
     monkeypatch.setattr(serving, "FAST_ON_A_CPU", 0)
     service = Service(hosting)

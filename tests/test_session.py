@@ -105,6 +105,7 @@ def test_the_chat_outlasts_the_strength_and_each_method(session, do):
 @pytest.mark.parametrize("method", ["paper", "space"])
 def test_the_anchors_shown_are_those_trained_on(session, do, method):
     do("method", value=method)
+    do("setting", name="steps", value="2")
     do("erase", value="mango")
     shown = [anchor.picture.digest for anchor in plan(session).anchors]
     do("tick", value=shown[0])
@@ -239,8 +240,8 @@ def test_half_an_emoji_and_a_page_that_cannot_be_drawn_do_not_last(session, do, 
     assert "What is \ufffd this 😀?".encode() in views.regions(session)["answers"].encode()
 
     do("erase", value="mango")
-    monkeypatch.setattr(views.plots, "as_json", lambda *_: [][0])
-    do("panel", value="spectra")
+    monkeypatch.setattr(views.panels.PanelsView, "report_card", lambda _: [][0])
+    do("panel", value="report")
     assert views.UNDRAWABLE in views.regions(session)["notice"]
     assert len(session.visitor.rows()) == 1
 

@@ -15,7 +15,7 @@ from cachetools import TTLCache
 from space_demo.api import Space
 from space_demo.config import Hosting
 from space_demo.erase.pipeline import result_key
-from space_demo.erase.preparing import prepare_pool
+from space_demo.erase.preparing import prepare_model, prepare_pool
 from space_demo.erase.selection import Selection
 from space_demo.erase.settings import Settings
 from space_demo.erase.tpas import tpas
@@ -296,8 +296,7 @@ class Service:
 
     def _calibrating(self) -> Steps[None]:
         yield from self.ready()
-        index = yield from self.index(None, self.default_pool)
-        yield from prepare_pool(self.space.vlm, self.space.retriever, replace(index, pictures=()))
+        yield from prepare_model(self.space.vlm, self.space.retriever)
 
     def _indexing(self, key: str) -> Steps[Index]:
         with _known_as(key, self.pools[key]):
