@@ -165,8 +165,8 @@ class Bench:
                 page.wait_for_selector("#space[data-busy=false]")
                 page.close()
                 sizes = memory_while_streaming(url, server, 60 * self.args.minutes)
-        work = f"The server's memory over {self.args.minutes:g} minutes of live use, at frames {len(sizes) // 4 + 1} and {len(sizes)}"
-        yield work, f"{sizes[len(sizes) // 4]:.2f} and {sizes[-1]:.2f} GiB", None
+        work = f"The server's memory after a quarter and after all of {self.args.minutes:g} minutes of live use"
+        yield work, f"{sizes[len(sizes) // 4]:.2f} and {sizes[-1]:.2f} GiB, over {len(sizes)} frames", None
 
     @contextmanager
     def _stock(self) -> Iterator[Stock]:

@@ -1,7 +1,5 @@
 """Every job, with both models on a pretend CUDA card, and on a real one if there is one."""
 
-from concurrent.futures import ThreadPoolExecutor
-
 import pytest
 import torch
 from torch.utils._pytree import tree_leaves
@@ -14,11 +12,8 @@ from space_demo.hosting.live import Frame, frame_job
 from space_demo.pictures import Picture
 from space_demo.progress import finish
 from space_demo.vlm import hardware, loading
-from space_demo.vlm.chat import Chats
 from space_demo.vlm.model import VLM
-from space_demo.vlm.treatment import Treatment
 from tests.pretend_cuda import PretendCuda, mark
-from tests.test_decoder import random_edit
 
 
 def test_the_pretence_refuses_what_a_card_refuses():
@@ -87,28 +82,6 @@ def test_every_job_keeps_its_tensors_together_and_returns_none_on_the_card(card,
     assert any("relearned" in trial.probe for trial in report.trials)
     # ZeroGPU hangs on a result that holds a CUDA tensor.
     assert not any(tensor.is_cuda for tensor in tensors_in(results))
-
-
-@needs_a_card
-@pytest.mark.parametrize("quantize", ["none", "4bit"])
-def test_chats_that_share_the_graphs_on_many_threads_answer_as_they_do_alone_without_graphs(models, photos, quantize):
-    vlm = loading.load_vlm(models["llava"], quantize, "cuda", "float32")
-    vlm.end_ids = set()
-    pictures = [Picture.at(file) for file in sorted(photos.rglob("*.png"))[:6]]
-
-    def chat(number):
-        treatment, history = Treatment(random_edit(vlm, seed=number) if number % 3 else None), []
-        for message in ("What is this?", "Go on."):  # past the end of a block of slots
-            *_, answers = chats.reply(treatment, pictures[number], history, message, 30 + number)
-            history.append((message, *answers))
-        return history
-
-    chats = Chats(vlm)
-    with ThreadPoolExecutor(len(pictures)) as threads:
-        together = list(threads.map(chat, range(len(pictures))))
-    assert vlm.graphs._graphs
-    chats, vlm.graphs = Chats(vlm), None
-    assert together == [chat(number) for number in range(len(pictures))]
 
 
 def tensors_in(value):

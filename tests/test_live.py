@@ -14,12 +14,15 @@ from playwright.sync_api import expect
 
 from benchmarks.live import frames_of_the_cat
 from space_demo.hosting import live
+from space_demo.hosting import service as service_module
+from space_demo.hosting.service import Service
 from space_demo.hosting.session import Sessions
 from space_demo.pictures import Picture
 from space_demo.progress import finish
 from space_demo.storage import cache_root
 from tests.browser import button, chromium, download, enter, erase, in_sight, settle, shot, visit
 from tests.helpers import serving
+from tests.test_quota import arrive, scheduler  # noqa: F401
 
 FRAME = "**/page/live/frame"
 # Half a second of one colour, recorded by the browser itself, since it is the only encoder at hand.
@@ -155,6 +158,19 @@ def test_a_frame_leaves_nothing_behind_and_a_bad_one_gets_a_message(server):
     assert "sides must be" in send(wide.getvalue())["problem"]
     assert "not a picture" in send(frame[:500])["problem"]
     assert "over the limit" in send(frame, "?" * 5000)["problem"]
+
+
+@pytest.mark.filterwarnings("ignore:Error while:UserWarning")
+def test_on_zero_gpu_frames_spend_no_run(hosting, scheduler, monkeypatch):  # noqa: F811
+    monkeypatch.setattr(service_module, "FAST_ON_A_CPU", 0)  # so that a chat would spend one
+    service, news = Service(hosting), queue.Queue()
+    session = arrive(service)
+    frame = live.Frame(live.decode_frame(next(frames_of_the_cat())))
+    live.Streams(service).start(session, frame, news.put)
+    *_, captions = iter(lambda: news.get(timeout=60), None)
+    assert captions.before
+    assert service.answers_cost_runs
+    assert scheduler.asked == []
 
 
 def test_only_a_visitor_s_newest_frame_is_finished_and_no_chat_waits_for_frames(server, photo, monkeypatch):
