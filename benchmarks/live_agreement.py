@@ -9,6 +9,7 @@ from collections import Counter, defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
+import torch
 from PIL import Image
 from torch import Tensor
 
@@ -21,7 +22,7 @@ from space_demo.ui.stage import FAINTEST
 from space_demo.vlm.decoding import Question, answer
 from space_demo.vlm.edit import Edit
 from space_demo.vlm.model import VLM
-from space_demo.vlm.sides import Sides, both_patches, both_tokens
+from space_demo.vlm.sides import Sides, quick_patches
 
 ASKED = Question((QUESTION,), CAPTION_TOKENS)
 
@@ -33,12 +34,13 @@ class Seen(NamedTuple):
 
 
 def see(vlm: VLM, features: Tensor, edit: Edit, quick: bool = False, rounded: bool = False) -> Seen:
-    before, after = both_patches(vlm, features, edit, quick)
+    before = quick_patches(vlm, features) if quick else vlm.tail.patches(features)
+    after = vlm.tail.edited(before, features, edit)
     lit = turned(vlm.tail.final_norm(before[0]), vlm.tail.final_norm(after[0])) > FAINTEST
-    tokens = both_tokens(vlm, before, after, edit)
+    tokens = vlm.tail.paired_tokens(before, after, edit)
     if rounded:
         return Seen(lit, *[*Sides(vlm, tokens, edit).answers(ASKED, ASKED)][-1])
-    answers = answer(vlm, tokens, [[ASKED]] * len(tokens))
+    answers = answer(vlm, torch.cat(tokens), [[ASKED]] * 2)
     return Seen(lit, answers[0][0].text, answers[-1][0].text)
 
 

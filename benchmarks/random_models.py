@@ -97,6 +97,9 @@ def save_vlm(folder: Path, family: str, full_size: bool = False, language_type: 
     torch.manual_seed(0)
     with torch.device(best_device() if full_size else "cpu"):
         model = tf.AutoModelForImageTextToText.from_config(config, dtype=torch.bfloat16)
+    for norm in model.modules():
+        if isinstance(norm, torch.nn.LayerNorm):  # a trained one has a bias, from which a gate takes its threshold
+            torch.nn.init.normal_(norm.bias, std=0.3)
     model.save_pretrained(folder)
     processor.save_pretrained(folder)
     return str(folder)

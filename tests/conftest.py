@@ -50,7 +50,7 @@ def space(models):
 
 @pytest.fixture(scope="session")
 def erasure(space, pool):
-    return space.erase("mango", pool, settings=Settings(steps=3))
+    return space.erase("mango", pool, settings=Settings("space", steps=3))
 
 
 @pytest.fixture(scope="session")

@@ -15,7 +15,7 @@ from space_demo.vlm.decoding import Question, answer
 from space_demo.vlm.edit import Edit, Lora
 from space_demo.vlm.likelihood import Ask, read
 from space_demo.vlm.loading import load_vlm
-from space_demo.vlm.sides import Sides, both_patches, both_tokens
+from space_demo.vlm.sides import Sides
 from space_demo.vlm.treatment import Treatment
 
 ASK = Ask("What is it?", "A pear")
@@ -89,18 +89,8 @@ def test_one_row_serves_both_sides_only_where_the_edit_changes_nothing(space, ph
     features, layer = vlm.features([Picture.at(photo).load()]), vlm.layers[vlm.tail.fc2]
     lora = Lora(torch.ones(1, layer.in_features), torch.arange(layer.out_features)[:, None].float())
     edits = [None, Edit({vlm.tail.fc2: lora.scaled(0)}), Edit({vlm.tail.fc2: lora}), random_edit(vlm)]
-    sides = [Sides(vlm, both_tokens(vlm, *both_patches(vlm, features, edit), edit), edit) for edit in edits]
+    sides = [Sides(vlm, vlm.tail.both_tokens(features, edit), edit) for edit in edits]
     assert [len(one.fed) for one in sides] == [1, 1, 2, 2]
-
-
-def test_both_sides_patches_are_the_tail_s_own(space, erasure, photo):
-    vlm = space.vlm
-    features = vlm.features([Picture.at(photo).load()])
-    dense = Edit({path: random_lora(vlm.layers[path]) for path in vlm.tail.layers})
-    for edit in (erasure.edit, dense):
-        expected = torch.cat([vlm.tokens(features), vlm.tokens(features, edit)])
-        tokens = both_tokens(vlm, *both_patches(vlm, features, edit), edit)
-        torch.testing.assert_close(tokens.expand_as(expected), expected, atol=1e-4, rtol=1e-3)
 
 
 @pytest.mark.parametrize("family", ["idefics3", "internvl"])

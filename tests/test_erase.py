@@ -176,7 +176,9 @@ def test_a_loss_of_ones_own_trains_and_reopens_without_its_code(space, pool, pho
 @pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
 def test_erasing_works_where_gradients_are_off(mode, models, erasure, pool):
     with mode():
-        made = Space(models["idefics3"], retriever=models["retriever"]).erase("mango", pool, settings=Settings(steps=3))
+        made = Space(models["idefics3"], retriever=models["retriever"]).erase(
+            "mango", pool, settings=Settings("space", steps=3)
+        )
     torch.testing.assert_close(updates(made), updates(erasure), atol=1e-3, rtol=1e-3)
 
 
@@ -198,7 +200,9 @@ def test_a_seed_reproduces_a_run(space, pool):
 
 @pytest.mark.parametrize("changes", [*({"method": name} for name in METHODS), *ABLATIONS.values()], ids=str)
 def test_every_method_and_ablation_saves_and_chats(changes, space, pool, photo, tmp_path):
-    made = space.erase("mango", pool, keep="papaya, quince", settings=Settings(steps=2, **changes))
+    made = space.erase(
+        "mango", pool, keep="papaya, quince", settings=Settings(**{"method": "space", "steps": 2} | changes)
+    )
     loaded = load_erasure(save_zip(made, tmp_path / "run.zip"))
     assert loaded.record == replace(made.record, model="./idefics3", retriever="./retriever")
     assert list(space.chat(loaded, photo, "Hm?", max_tokens=3)) == list(space.chat(made, photo, "Hm?", max_tokens=3))
@@ -214,9 +218,9 @@ def test_baselines_that_need_photos_say_so(space, pool):
 
 def test_pools_of_one_picture_or_no_labels_work(space, pool, tmp_path):
     shutil.copytree(pool / "pear", tmp_path / "flat")
-    assert updates(space.erase("mango", tmp_path / "flat", settings=Settings(steps=2))).any()
+    assert updates(space.erase("mango", tmp_path / "flat", settings=Settings("space", steps=2))).any()
     make_pool(tmp_path / "one", ["x"], 1)
-    assert updates(space.erase("mango", tmp_path / "one", settings=Settings(steps=2))).any()
+    assert updates(space.erase("mango", tmp_path / "one", settings=Settings("space", steps=2))).any()
     with pytest.raises(SpaceError, match="Every picture"):
         space.erase("mango", pool / "mango")
 

@@ -44,8 +44,8 @@ def test_photos_that_the_erasure_read_are_not_scored(space, erasure, pool):
     report = space.evaluate(erasure, pool, Scope(probes=["neighbour named", "original"]))
     read = {source.digest for source in erasure.record.pictures}
     scored = {trial.digest for trial in report.of("neighbour named")}
-    assert (len(read), len(scored), len(read | scored)) == (4, 31, 35)
-    assert "read them: 4" in report.notes[0]
+    assert (len(read), len(scored), len(read | scored)) == (8, 27, 35)
+    assert "read them: 8" in report.notes[0]
 
 
 def sorted_labels(concepts, folders, chosen=()):

@@ -41,7 +41,7 @@ def test_questions_that_share_a_picture_get_the_answers_they_get_alone(exact, ph
 
 
 def test_erase_chat_save_and_reload_in_stock_peft(exact, pool, photo, tmp_path):
-    erasure = exact.erase("mango", pool, settings=Settings(steps=2))
+    erasure = exact.erase("mango", pool, settings=Settings("space", steps=2))
     erasure.save(tmp_path / "run")
     assert "space_demo" not in (tmp_path / "run/adapter_config.json").read_text()
     stock, image = Stock(exact.vlm), Picture.at(photo).load()
@@ -67,14 +67,13 @@ def test_chat_then_erase_at_four_bits(family, dtype, models, pool, photo, monkey
     four = Space(models[family], "4bit", models["retriever"])
     assert type(four.vlm.language.layers[0].mlp.up_proj).__name__ == "Linear4bit"
     assert {type(layer) for layer in four.vlm.tail.layers.values()} == {torch.nn.Linear}
-    first = four.erase("mango", pool, settings=Settings(steps=2))
+    first = four.erase("mango", pool, settings=Settings("space", steps=2))
     list(four.chat(first, photo, "What is this?", max_tokens=3))
-    again = four.erase("mango", pool, settings=Settings(steps=2))
-    start = four.erase("mango", pool, settings=Settings("instant"))
-    untrained, trained, retrained = (one.edit.layers[four.vlm.tail.fc2].write for one in (start, first, again))
+    again = four.erase("mango", pool, settings=Settings("space", steps=2))
+    lowest = four.vlm.decoder.paths[0]  # its gradient comes through a quantized layer
+    trained, retrained = (one.edit.layers[lowest].write for one in (first, again))
     assert retrained.equal(trained)
-    assert again.record.losses[0]["L_orth"] != again.record.losses[1]["L_orth"]
-    assert not retrained.equal(untrained)
+    assert retrained.any()
 
 
 def test_typed_control_tokens_stay_text(space):

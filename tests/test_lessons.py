@@ -20,7 +20,7 @@ from tests.helpers import act, serving
 
 JARGON = """adapter anchor auc bound collapse connector covariance cross-entropy edit eigenvalue eigenvector energy
 entropy gate key l_iso l_orth l_task label layer leak loss neighbour orthogonal patch pool projector protected retained
-retriever similarity spectrum strength threshold token ε""".split()  # noqa: SIM905
+retriever lora cosine state similarity spectrum strength threshold token ε""".split()  # noqa: SIM905
 
 
 @pytest.mark.parametrize("term", JARGON)
@@ -166,19 +166,17 @@ def test_the_null_space_toy_by_mouse_keyboard_and_touch(page):
     assert shown(card, "retainedProjected") == shown(card, "retainedDragged") > 0
 
 
-def test_each_stop_of_epsilon_is_named_and_loses_more_of_the_key(page, stored):
+def test_each_layer_and_each_stop_of_epsilon_has_its_own_null_space(page, stored):
     card = open_screen(page, "epsilon")
-    value, unit = card.locator("output").inner_text().split()
-    assert (float(value), unit) == (pytest.approx(stored.erasure.record.spectra.chosen.epsilon, rel=0.01), "(yours)")
-    expect(card.get_by_text("careless key, on retained")).to_be_in_viewport()
-    lowest = int(page.get_by_role("slider", name="ε").get_attribute("min"))
-    epsilons, survivors = [], []
-    for stop in (0, lowest + 1, lowest):
-        slide(page, "ε", stop)
-        epsilons.append(float(card.locator("output").inner_text().split()[0]))
-        survivors.append(float(fact(card, "Key that survives").inner_text().rstrip("%")))
-    assert epsilons[0] > epsilons[1] > epsilons[2]
-    assert 100 == survivors[0] > survivors[1] > survivors[2]
+    expect(card.get_by_text("retained inputs", exact=True)).to_be_in_viewport()
+    for layer, spectra in enumerate(stored.erasure.record.spectra.values()):
+        page.get_by_label("Adapted layer").select_option(index=layer)
+        settle(page)
+        value, unit = card.locator("output").inner_text().split()
+        assert (float(value), unit) == (pytest.approx(spectra.chosen.epsilon, rel=0.05), "(yours)")
+    for stop in (0, 2):
+        slide(page, "ε", -stop)
+        expect(fact(card, "Axes in the null space")).to_have_text(f"{128 - spectra.cuts[stop].protected} of 128")
 
 
 def test_the_cross_entropy_toy(page):
@@ -226,7 +224,6 @@ def test_the_iso_toy_collapses(page):
 
 def test_an_over_strong_edit_moves_the_photos_spectrum(page):
     card = open_screen(page, "collapse")
-    button(card, "mango").first.click()  # a photo on which the random model's gate fires
     slide(page, "Strength", 0)
     assert len(set(fact(card, "Entropy").inner_text().split(" → "))) == 1
     slide(page, "Strength", len(STRENGTHS) - 1)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from huggingface_hub import constants
 from transformers import LlavaConfig
 
 from space_demo import Space, SpaceError
@@ -58,6 +59,14 @@ def test_a_model_too_big_is_refused_before_its_download(hub):
     with pytest.raises(SpaceError, match="GiB of memory"):
         load_vlm("some/model")
     assert not [path for path in hub.asked if "safetensors" in path]
+
+
+def test_a_huge_timeout_in_the_environment_still_downloads(hub):
+    script = "import sys; from space_demo.vlm.checkpoints import fetching; print(fetching(sys.argv[1]).__enter__())"
+    hub.repos["owner/model"] = {"config.json": b"{}", "model.safetensors": b""}
+    env = {"HF_HUB_ETAG_TIMEOUT": "1500000000", "HF_ENDPOINT": hub.url, "HF_HUB_CACHE": constants.HF_HUB_CACHE}
+    said = subprocess.check_output([sys.executable, "-c", script, "owner/model"], env=os.environ | env, text=True)
+    assert "snapshots" in said
 
 
 def test_cached_models_cause_no_request_at_all(hub, models, pool, tmp_path):

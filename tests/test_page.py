@@ -110,7 +110,7 @@ def trains(_space, _selection, settings, _check):
 
 
 def side(page, name):
-    return page.locator(f".turn:first-child .{name}")
+    return page.locator(f"#answers .turn:first-child .{name}")
 
 
 def rows(page):
@@ -146,11 +146,11 @@ def test_the_whole_show_on_the_first_screen(page, space, pool, hold, tmp_path):
     in_sight(page.locator(".verdict").get_by_text("Quick result: "))
     expect(page.locator("#photo img")).to_have_attribute("alt", "mango")
     enter(page, "Message", "And its colour?")
-    expect(page.locator(".turn")).to_have_count(2)
+    expect(page.locator("#answers .turn")).to_have_count(2)
     training.set()
     expect(side(page, "erased")).to_contain_text("trained")
     settle(page)
-    expect(page.locator(".turn")).to_have_count(2)
+    expect(page.locator("#answers .turn")).to_have_count(2)
 
     steps = [page.get_by_role("heading", name=name) for name in ("Concepts", "Anchors", "Training", "Chat")]
     steps.append(page.get_by_role("button", name="Eigenspectra"))
@@ -190,12 +190,12 @@ def test_chat_strength_and_chips(page, hold):
     settle(page)
     expect(page.get_by_label("Message")).to_have_value("typed meanwhile")
     expect(page.locator(".asked").first).to_have_text("<b>What</b> is this?")
-    expect(page.locator(".turn")).to_have_count(2)
+    expect(page.locator("#answers .turn")).to_have_count(2)
 
     slide(page, "Strength", STRENGTHS.index(30))  # enough to change even a random model's answer
     expect(side(page, "erased").locator("mark").first).to_be_visible()
     slide(page, "Strength", 0)
-    expect(page.locator(".turn")).to_have_count(2)
+    expect(page.locator("#answers .turn")).to_have_count(2)
     expect(side(page, "erased").locator(".said")).to_have_text(side(page, "original").locator(".said").text_content())
     expect(page.locator(".turn mark")).to_have_count(0)
 
@@ -390,7 +390,7 @@ def test_show_me_and_the_eigenspectra(page):
     before = int(size.inner_text().split()[0])
     slide(page, "ε", 0)
     assert int(size.inner_text().split()[0]) > before
-    in_sight(page.get_by_text("The retained patches’ covariance"))
+    in_sight(page.get_by_text("The retained inputs’ covariance"))
     button(page, "Explain this").first.click()
     in_sight(page.locator("[data-toy=nullSpace]"))
 
@@ -402,7 +402,7 @@ WATCH = """() => {
     window.disagreements = [];
     new MutationObserver(() => {
         const chips = all(".chip [aria-checked=true]").map((chip) => chip.value).join(", ");
-        const names = new Set([chips, ...texts(".erased h3 span, #panel h2 span")]);
+        const names = new Set([chips, ...texts("#answers .erased h3 span, #panel h2 span")]);
         const runs = new Set(all("[data-run]").map((part) => part.dataset.run));
         const photos = new Set(all("[data-photo]").map((part) => part.dataset.photo));
         if (Math.max(names.size, runs.size, photos.size) > 1) disagreements.push([...names, ...runs, ...photos]);
@@ -433,7 +433,7 @@ def test_a_random_walk_never_shows_a_result_under_the_wrong_erasure_or_photo(pag
         if step % 5:
             continue
         settle(page)
-        if not (run := page.locator(".turn").first.get_attribute("data-run")):
+        if not (run := page.locator("#answers .turn").first.get_attribute("data-run")):
             continue
         slide(page, "Strength", STRENGTHS.index(3))
         erasure = visitor_of(page, server)[run].erasure

@@ -62,7 +62,8 @@ class Scheduler:
 @pytest.fixture
 def scheduler(monkeypatch):
     from spaces.config import Config
-    from spaces.zero import utils, wrappers
+    from spaces.zero import utils
+    from spaces.zero.wrappers._worker import Worker
 
     scheduler = Scheduler()
     with loopback(lambda handler: scheduler.respond(handler)) as url:
@@ -71,7 +72,7 @@ def scheduler(monkeypatch):
         monkeypatch.setattr(Config, "zero_gpu", True)
         monkeypatch.setattr(Config, "zero_device_api_url", url)
         monkeypatch.setattr(utils, "self_cgroup_device_path", lambda: "/")
-        monkeypatch.setattr(wrappers, "worker_init", lambda **_: None)
+        monkeypatch.setattr(Worker, "initialize", lambda _: None)
         monkeypatch.setattr(gpu, "ANSWER_TOKENS", 4)
         yield scheduler
 

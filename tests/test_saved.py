@@ -32,6 +32,7 @@ def test_each_released_format_opens_whole_and_answers_as_in_stock_peft(number, m
     written, rewritten = (json.loads((one / "run.json").read_bytes()) for one in (folder, tmp_path / "again"))
     assert written.pop("format") == number
     assert written.pop("concepts").items() <= rewritten["concepts"].items()
+    assert written.pop("settings").items() <= rewritten["settings"].items()
     spectra = written.pop("spectra")
     assert rewritten["spectra"] == (spectra if number > 2 else {written["layer"]: spectra})
     assert written.items() <= rewritten.items()

@@ -35,7 +35,7 @@ def test_names_are_read_once_together_and_never_stored(space, monkeypatch, tmp_p
     batches = []
     monkeypatch.setenv("SPACE_CACHE", str(tmp_path))
     read_names = retriever.read_names
-    monkeypatch.setattr(retriever, "read_names", lambda names: batches.append(names) or read_names(names))
+    monkeypatch.setattr(retriever, "read_names", lambda names: batches.append([*names]) or read_names(names))
     first = retriever.embed_names(["ripe kiwi", "Ripe Plum", "ripe plum"])
     assert torch.equal(retriever.embed_names(["ripe plum"])[0], first[1])
     assert batches == [["ripe kiwi", "ripe plum"]]

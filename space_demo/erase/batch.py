@@ -1,6 +1,6 @@
 """What a loss is given: the model's answers to the samples, as they now are and as they were."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from itertools import groupby
 
@@ -10,6 +10,7 @@ from torch.nn.functional import normalize
 
 from space_demo.erase.recordings import Recorded
 from space_demo.erase.samples import Role
+from space_demo.erase.wordings import capitalised
 from space_demo.naming.matching import spoken, written_forms
 from space_demo.vlm.edit import Edit
 from space_demo.vlm.likelihood import Ask, first_token
@@ -17,7 +18,8 @@ from space_demo.vlm.model import VLM
 from space_demo.vlm.replay import Replay
 
 LIKELIEST = 16  # of the original's tokens at each place. All others share one column, whose logit is held.
-SPELLINGS = 4
+SPELLINGS = 5
+MEAN_STRIDE = 7  # a seventh of the vocabulary gives its mean
 _ROLES = list(Role)
 
 
@@ -31,6 +33,7 @@ class Answers:
     token: Tensor  # [rows]: the reply's own token, as a column of the log-probabilities
     name_tokens: Tensor  # [rows, spellings]: the first tokens of the name to forget, as such columns
     text_anchors: Tensor  # [rows, spellings, width]: their output embeddings, centred and of unit length
+    fallback_token: Tensor  # [rows]: the first token of what to say in the name's place, as a column
     is_first: Tensor  # [rows]: whether the token opens its reply
     reply: Tensor  # [rows]: which reply it belongs to
     sample: Tensor  # [rows]: and which sample
@@ -46,6 +49,26 @@ class Answers:
     @property
     def first_tokens(self) -> "Answers":
         return self.where(self.is_first)
+
+    @property
+    def replies(self) -> Tensor:
+        """How many there are. It is at least one, so that a sum can be divided by it."""
+        return self.is_first.sum().clamp(min=1)
+
+    @property
+    def original_name_chance(self) -> Tensor:
+        """[rows]: that the original model opens the name here, in any spelling."""
+        is_name = torch.zeros_like(self.log_probs).scatter(1, self.name_tokens, 1)
+        return (is_name * self.original_log_probs.exp()).sum(1)
+
+    @property
+    def without_name(self) -> "Answers":
+        """As if neither model could say the name."""
+        now, before = (
+            log_probs.scatter(1, self.name_tokens, -100).log_softmax(1)
+            for log_probs in (self.log_probs, self.original_log_probs)
+        )
+        return replace(self, log_probs=now, original_log_probs=before)
 
     @property
     def reply_log_probs(self) -> Tensor:
@@ -66,6 +89,7 @@ class Batch:
 
     @torch.no_grad()
     def __init__(self, vlm: VLM, recorded: Sequence[Recorded]) -> None:
+        self.samples = [one.sample for one in recorded]
         self._replays = []
         originals, rows = [], []
         # Samples of one kind are about as long, so little is padded.
@@ -74,25 +98,27 @@ class Batch:
             originals.append(Replay(vlm, [one.original for one in group.values()]).states())
             self._replays.append(Replay(vlm, [one.gated for one in group.values()]))
             for number, one in group.items():
-                facts = (number, _ROLES.index(one.sample.role), *_name_ids(vlm, one.sample.name))
-                rows += [(id_, not place, *facts) for reply in one.original.replies for place, id_ in enumerate(reply)]
+                rows += [(number, *row) for row in _rows_of(vlm, one)]
 
         table = torch.tensor(rows, device=vlm.device)
-        ids, is_first, sample_numbers, roles = table[:, :4].unbind(1)
-        name_ids = table[:, 4:].contiguous()
+        sample_numbers, roles, is_first = table[:, :3].unbind(1)
+        ids = table[:, 3:].contiguous()  # the reply's token, the fallback's, and the name's
         states = torch.cat(originals)
         logits = vlm.head(states)
-        candidates = torch.cat([logits.topk(LIKELIEST).indices.flatten(), ids, name_ids.flatten()]).unique()
+        candidates = torch.cat([logits.topk(LIKELIEST).indices.flatten(), ids.flatten()]).unique()
         self._head = vlm.head.weight[candidates]
         self._others = logits.index_fill(1, candidates, torch.finfo(logits.dtype).min).float().logsumexp(1, True)
         log_probs = self._log_probs(states)
+        columns = torch.searchsorted(candidates, ids)
+        centre = vlm.head.weight[::MEAN_STRIDE].float().mean(0)
         self.original = Answers(
             states=states.float(),
             log_probs=log_probs,
             original_log_probs=log_probs,
-            token=torch.searchsorted(candidates, ids.contiguous()),
-            name_tokens=torch.searchsorted(candidates, name_ids),
-            text_anchors=normalize(vlm.head.weight[name_ids].float() - vlm.head.weight.mean(0).float(), dim=-1),
+            token=columns[:, 0],
+            name_tokens=columns[:, 2:],
+            text_anchors=normalize(vlm.head.weight[ids[:, 2:]].float() - centre, dim=-1),
+            fallback_token=columns[:, 1],
             is_first=is_first.bool(),
             reply=is_first.cumsum(0),
             sample=sample_numbers,
@@ -107,10 +133,24 @@ class Batch:
         return torch.cat([(states @ self._head.T).float(), self._others], dim=1).log_softmax(1)
 
 
+def _rows_of(vlm: VLM, recorded: Recorded) -> Iterator[tuple[int, ...]]:
+    sample = recorded.sample
+    role, name_ids = _ROLES.index(sample.role), _name_ids(vlm, sample.name)
+    within, opening = (_first_id(vlm, text) for text in (sample.fallback, capitalised(sample.fallback)))
+    for reply in recorded.original.replies:
+        for place, token in enumerate(reply):
+            yield role, place == 0, token, within if place else opening, *name_ids
+
+
 def _name_ids(vlm: VLM, name: str) -> list[int]:
-    """How the name can open: in either case, and in the singular or the plural."""
+    """How the name can open: in either case, in the singular or the plural, and with no space, as after a quote."""
     said = spoken(name) or "?"
     forms = [said, *sorted(written_forms(said) - {said}, key=lambda form: (len(form), form))][:2]
-    spellings = [cased for form in forms for cased in (form.lower(), form[0].upper() + form[1:])]
-    ids = list(dict.fromkeys(first_token(vlm, Ask("?", spelling, "It is")) for spelling in spellings))
+    spellings = [cased for form in forms for cased in (form.lower(), capitalised(form))]
+    unspaced = vlm.prompts.tokenizer(capitalised(said), add_special_tokens=False).input_ids[0]
+    ids = list(dict.fromkeys([*(_first_id(vlm, spelling) for spelling in spellings), unspaced]))
     return (ids * SPELLINGS)[:SPELLINGS]
+
+
+def _first_id(vlm: VLM, word: str) -> int:
+    return first_token(vlm, Ask("?", word, "It is"))

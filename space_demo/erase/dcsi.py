@@ -17,7 +17,7 @@ from space_demo.erase.losses.l_orth import cosines
 from space_demo.erase.method import Method
 from space_demo.erase.projector import Covariance
 from space_demo.erase.recordings import Recorded
-from space_demo.erase.samples import Role
+from space_demo.erase.samples import Role, Sample
 from space_demo.erase.spectra import Spectra, measure
 from space_demo.erase.task import Task
 from space_demo.errors import SpaceError
@@ -35,7 +35,9 @@ RETAINED_ROWS = 1000  # the most of the prompts’ inputs in Σ
 class Training:
     edit: Edit
     losses: list[dict[str, float]]  # of each step: the mean over its batches
-    turning: list[list[float]]  # at each step, and after the last: the cosine of each named anchor with the name
+    turning: list[
+        list[float]
+    ]  # before each step and after the last: the cosine of the first concept's named anchors with its name
     spectra: dict[str, Spectra]  # by the layer's path
 
 
@@ -48,11 +50,13 @@ def train(task: Task, method: Method, start: Edit | None) -> Steps[Training]:
     for sample in samples:
         yield meter.at(len(recorded))
         recorded.append(Recorded.of(vlm, sample, len(paths)))
-    batches = [Batch(vlm, some) for some in _dealt(recorded)]
+    # The paper leaves the general samples to its projector. A method that has none trains on them.
+    particular = [one for one in recorded if one.sample.role != Role.GENERAL]
+    batches = [Batch(vlm, some) for some in _dealt(particular if method.projector else recorded)]
 
     yield Progress("Finding the null space")
     general = [one.original for one in recorded if one.sample.role == Role.GENERAL]
-    others = [one.original for one in recorded if one.sample.role != Role.GENERAL][:BATCH]
+    others = [one.original for one in particular[:BATCH]]
     states = torch.cat([one.hidden for one in others])
     inputs = dict(zip(paths, torch.cat([one.reply_inputs for one in others], dim=1), strict=True))
     retained = _retained(paths, general) if method.projector else {}
@@ -62,7 +66,10 @@ def train(task: Task, method: Method, start: Edit | None) -> Steps[Training]:
     dice = torch.Generator().manual_seed(settings.seed)
     loras = {path: TrainedLora.start(inputs[path], states, settings.rank, spaces.get(path), dice) for path in paths}
 
-    losses, turning = yield from _descend(task, method, loras, batches)
+    losses, leanings = yield from _descend(task, method, loras, batches)
+    named = [sample for sample in samples if sample.role == Role.NAMED]
+    watched = [sample for sample in named if sample.name == named[0].name]
+    turning = [[step[sample] for sample in watched] for step in leanings if watched]
     yield Progress("Measuring the edit", losses=losses)
     spectra = {
         path: measure(vlm.layers[path], loras[path], settings.strength, covariance, retained[path], inputs[path])
@@ -73,7 +80,7 @@ def train(task: Task, method: Method, start: Edit | None) -> Steps[Training]:
 
 def _descend(
     task: Task, method: Method, loras: dict[str, TrainedLora], batches: Sequence[Batch]
-) -> Steps[tuple[list[dict[str, float]], list[list[float]]]]:
+) -> Steps[tuple[list[dict[str, float]], list[dict[Sample, float]]]]:
     """A step is a round of all batches, so that every point of a loss curve is about the same pictures."""
     steps, rate = method.schedule(task.settings)
     parameters = [tensor for lora in loras.values() for tensor in (lora.free_key, lora.free_write)]
@@ -81,7 +88,7 @@ def _descend(
     schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1.0, 0.1, steps * len(batches))
     meter = Meter("Training", steps)
     history: list[dict[str, float]] = []
-    turning = []
+    leanings: list[dict[Sample, float]] = [{} for _ in range(steps + 1)]
     for step in range(steps):
         means = defaultdict[str, float](float)
         for batch in batches:
@@ -97,14 +104,14 @@ def _descend(
             schedule.step()
             for name, loss in losses.items():
                 means[name] += loss.item() / len(batches)
-            if batch is batches[0]:
-                turning.append(_leanings(answers))
+            leanings[step] |= _leanings(batch, answers)
         history.append(dict(means))
     if not all(tensor.isfinite().all() for tensor in parameters):
         raise SpaceError(DIVERGED)
-    turning.append(_leanings(batches[0].answers(_edit(loras).detached())))
+    for batch in batches:
+        leanings[steps] |= _leanings(batch, batch.answers(_edit(loras).detached()))
     yield meter.at(steps, history)
-    return history, turning if any(turning) else []
+    return history, leanings
 
 
 def _edit(loras: dict[str, TrainedLora]) -> Edit:
@@ -126,7 +133,9 @@ def _retained(paths: Sequence[str], recordings: Sequence[Recording]) -> dict[str
     return dict(zip(paths, rows, strict=True))
 
 
-def _leanings(answers: Answers) -> list[float]:
-    named = answers.of(Role.NAMED).first_tokens
-    nearest = cosines(named).detach().amax(1)
-    return [float(nearest[named.sample == sample].mean()) for sample in named.sample.unique()]
+@torch.no_grad()
+def _leanings(batch: Batch, answers: Answers) -> dict[Sample, float]:
+    """Each named anchor's cosine with the name, at the place where the original is likeliest to say it."""
+    named = answers.of(Role.NAMED)
+    each = {batch.samples[number]: named.where(named.sample == number) for number in named.sample.unique().tolist()}
+    return {sample: float(cosines(own)[own.original_name_chance.argmax()].max()) for sample, own in each.items()}

@@ -8,6 +8,7 @@ from torch import Tensor
 from space_demo.erase.projector import NullSpace
 from space_demo.vlm.edit import Lora
 
+FIRST_KEY = 0.2  # what is left of a random key reads noise, so it starts small
 WRITE_SCALE = 0.02  # a step of the write, beside one of the key
 
 
@@ -29,7 +30,7 @@ class TrainedLora:
         neurons, width = inputs.shape[-1], states.shape[-1]
         rank = min(rank, neurons, width)
         return cls(
-            free_key=torch.randn(rank, neurons, generator=dice).requires_grad_(),
+            free_key=(FIRST_KEY * torch.randn(rank, neurons, generator=dice)).requires_grad_(),
             free_write=torch.zeros(width, rank, requires_grad=True),
             null_space=null_space,
             key_unit=1 / float(inputs.float().norm(dim=-1).median()),

@@ -13,7 +13,7 @@ from space_demo.erase.settings import Settings
 from space_demo.erase.spectra import Spectra
 from space_demo.erase.task import Task, target_photos
 from space_demo.erase.tpas import tpas
-from space_demo.erase.wordings import WORDINGS
+from space_demo.erase.wordings import ABOUT_A_NAME, SHORT_QUESTIONS, WORDINGS
 from space_demo.pictures import Picture
 from space_demo.pool.cache import fingerprint
 from space_demo.pool.retriever import Retriever
@@ -62,7 +62,7 @@ def fit(vlm: VLM, retriever: Retriever, selection: Selection, settings: Settings
 def result_key(vlm: VLM, retriever: Retriever, selection: Selection, settings: Settings) -> str:
     """Equal for two requests that give the same erasure."""
     model = (vlm.name, vlm.revision, vlm.precision, vlm.tail.mlp, retriever.revision, EDITION)
-    method = (WORDINGS, RECIPE, method_named(settings.method).fingerprint, settings)
+    method = (SHORT_QUESTIONS, WORDINGS, ABOUT_A_NAME, RECIPE, method_named(settings.method).fingerprint, settings)
     pool = [(picture.digest, picture.folders) for picture in selection.index.pictures]
     return fingerprint(model, method, selection.concepts, selection.index.pool.name, pool, selection.unticked)
 

@@ -23,16 +23,18 @@ class Recipe:
     kinds: int = 32
 
     # What DCSI trains on.
-    anchors: int = 12  # of one concept
-    all_anchors: int = 36  # several concepts share so many, with at least two each
+    anchors: int = 8  # of one concept
+    all_anchors: int = 32  # several concepts share so many, with at least two each
     named_anchors: int = 6  # of each concept's anchors, how many are seen again with its name among their tokens
-    named_rivals: int = 4  # and with a rival's
+    named_rivals: int = 4  # and with their own label there
     named_kinds: int = 8  # of a category, each on one more anchor
     general_photos: int = 12
 
     # Its losses.
-    orth_scale: float = 300.0  # a squared cosine is small beside a cross-entropy
-    task_scale: float = 1.0
+    temperature: float = 2.0  # of L_task
+    text_weight: float = 4.0  # in L_task: with no picture the name must stay, in just the places where it should go
+    orth_scale: float = 600.0  # a squared cosine is small beside a cross-entropy
+    orth_focus: float = 0.25  # a state counts in L_orth by this power of its chance to say the name
 
 
 RECIPE = Recipe()

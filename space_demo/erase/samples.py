@@ -3,14 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum, auto
-from itertools import cycle
+from itertools import cycle, islice
 
 from torch import Tensor
 
 from space_demo.erase.calibration.writes import things_in
 from space_demo.erase.recipe import RECIPE
 from space_demo.erase.task import Task, target_photos
-from space_demo.erase.wordings import BRIEFLY, GENERAL_KNOWLEDGE, about, naming, worded
+from space_demo.erase.wordings import BRIEFLY, GENERAL_KNOWLEDGE, about, at_length, briefly, capitalised, naming, worded
+from space_demo.naming import lexicon
+from space_demo.naming.concepts import Concepts
 from space_demo.naming.matching import mentions, spoken
 from space_demo.pictures import Picture
 from space_demo.progress import Steps
@@ -19,13 +21,13 @@ from space_demo.vlm.edit import Edit
 from space_demo.vlm.likelihood import Ask
 from space_demo.vlm.model import VLM
 
-NAMED_WORDINGS = 3  # beside the run's own question
+ANYTHING = "object"
 
 
 class Role(StrEnum):
     ANCHOR = auto()  # a proxy anchor, with its own label
     NAMED = auto()  # an anchor with the concept's name among its visual tokens, so that the model is about to say it
-    RIVAL = auto()  # an anchor with a rival's name there
+    RIVAL = auto()  # an anchor with its own label there, or a name to keep
     GENERAL = auto()  # a general photo with its caption, or general questions with no picture. These make Σ.
     TEXT = auto()  # questions about the concept, with no picture
     TARGET = auto()  # a photo of the concept, for the baselines alone
@@ -37,6 +39,7 @@ class Sample:
     tokens: Tensor | None  # its picture's, as the original model sees it
     asks: Sequence[Ask]
     name: str = ""  # the one to forget here
+    fallback: str = ANYTHING  # and what to say in its place
     gated_tokens: Tensor | None = None  # as the model in training sees the picture, if a gate fires on it
 
 
@@ -44,7 +47,7 @@ def dcsi_samples(task: Task, gate: Edit | None) -> Steps[list[Sample]]:
     samples = []
     for concept in task.concepts.erase:
         anchors = yield from anchor_samples(task, concept, gate)
-        samples += [*anchors, *named_samples(task, concept, anchors), *rival_samples(task, concept, anchors)]
+        samples += [*anchors, *named_samples(task, concept, anchors), *rival_samples(task, anchors)]
         samples.append(text_sample(task, concept))
     return samples + (yield from general_samples(task))
 
@@ -56,7 +59,7 @@ def anchor_samples(task: Task, concept: str, gate: Edit | None = None) -> Steps[
     for number, (picture, patches) in enumerate(zip(pictures, features, strict=True)):
         [tokens], [gated] = task.vlm.tail.both_tokens(patches[None], gate)
         label = label_of(task.vlm, picture, tokens)
-        asks = [naming(label, task.concepts.question), worded(number, label)]
+        asks = [naming(label, task.concepts.question), briefly(number, label)]
         samples.append(Sample(Role.ANCHOR, tokens, asks, gated_tokens=None if gated.equal(tokens) else gated))
     return samples
 
@@ -66,20 +69,25 @@ def named_samples(task: Task, concept: str, anchors: Sequence[Sample]) -> list[S
     share = min(1, task.settings.anchors_each(len(task.concepts.erase)) / RECIPE.anchors)
     own = [task.concepts.meaning(concept)] * max(3, round(share * RECIPE.named_anchors))
     kinds = task.concepts.kinds.get(concept, ())[: round(share * RECIPE.named_kinds)]
+    fallback = _fallback(task.concepts, concept)
     samples = []
     for number, (name, anchor) in enumerate(zip([*own, *kinds], cycle(anchors))):
-        others = (worded(NAMED_WORDINGS * number + step, name) for step in range(NAMED_WORDINGS))
-        asks = [naming(name, task.concepts.question), *others]
-        samples.append(Sample(Role.NAMED, _with_name(task.vlm, anchor, name, number), asks, name))
+        short = [naming(name, task.concepts.question), briefly(number, name)]
+        long = [at_length(2 * number + step, name) for step in (0, 1)]
+        samples.append(Sample(Role.NAMED, _with_name(task.vlm, anchor, name, number), short + long, name, fallback))
     return samples
 
 
-def rival_samples(task: Task, concept: str, anchors: Sequence[Sample]) -> list[Sample]:
-    """They show what must go on being said, even where the pool has no picture of it."""
-    rivals = task.rivals(concept)[: min(RECIPE.named_rivals, len(anchors) // 2)]
+def rival_samples(task: Task, anchors: Sequence[Sample]) -> list[Sample]:
+    """They differ from the named ones only in the name, so training must find the name itself, and not our nudge."""
+    by_label = {anchor.asks[0].reply.lower(): anchor for anchor in anchors}
+    rivals = [
+        *islice(by_label.items(), RECIPE.named_rivals),
+        *zip(task.concepts.keep[: RECIPE.named_rivals], cycle(anchors)),
+    ]
     samples = []
-    for number, (rival, anchor) in enumerate(zip(rivals, anchors, strict=False)):
-        asks = [naming(rival, task.concepts.question), worded(number, rival)]
+    for number, (rival, anchor) in enumerate(rivals):
+        asks = [naming(rival, task.concepts.question), at_length(number, rival)]
         samples.append(Sample(Role.RIVAL, _with_name(task.vlm, anchor, rival, number), asks))
     return samples
 
@@ -122,11 +130,21 @@ def label_of(vlm: VLM, picture: Picture, tokens: Tensor) -> str:
     return said.text.rstrip(".").lower().strip() or "something"
 
 
+def _fallback(concepts: Concepts, concept: str) -> str:
+    """The chosen substitute, or else the nearest category that stays and that does not start as the name does."""
+    name = concepts.meaning(concept)
+    categories = [spoken(category) for category in lexicon.ancestors(name) if not concepts.erases(category)]
+    distinct = (category for category in categories if category[:3].lower() != name[:3].lower())
+    return spoken(concepts.instead.get(concept) or next(distinct, ANYTHING))
+
+
 def _with_name(vlm: VLM, anchor: Sample, name: str, number: int) -> Tensor:
     """The anchor's visual tokens, of which a few give way to the name's own embeddings. Each number has its place."""
     assert anchor.tokens is not None
     tokens = anchor.tokens.clone()
-    ids = vlm.prompts.tokenizer(f" {spoken(name)}", add_special_tokens=False).input_ids[: len(tokens) // 2]
+    said = spoken(name)
+    written = [f" {said}", f" {capitalised(said)} {said}"][number % 2]  # faintly, or plainly
+    ids = vlm.prompts.tokenizer(written, add_special_tokens=False).input_ids[: len(tokens) // 2]
     place = (5 + 23 * number) % (len(tokens) - len(ids))
     tokens[place : place + len(ids)] = vlm.language.get_input_embeddings().weight[ids].to(tokens)
     return tokens

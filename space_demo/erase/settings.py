@@ -21,12 +21,12 @@ def _setting(default: Any, about: str, low: float = 0, high: float = 1) -> Any:
 
 @dataclass(frozen=True)
 class Settings:
-    method: str = _setting("space", "How to erase: instant, paper, space, or a baseline")
+    method: str = _setting("instant", "How to erase: instant, paper, space, or a baseline")
     anchors: int = _setting(0, f"Proxy anchors for each concept; 0 takes up to {RECIPE.anchors}", 0, 64)
     retained: int = _setting(0, "Pictures of the pool that join the built-in ones in defining the null space", 0, 128)
     epsilon: float = _setting(0.0005, "ε, as a share of the retained features' energy", 0.00001, 1)
     rank: int = _setting(8, "Rank of the LoRA in each adapted layer", 1, 128)
-    layers: int = _setting(4, "How many of the language model's last layers are adapted", 1, 128)
+    layers: int = _setting(2, "How many of the language model's last layers are adapted", 1, 128)
     strength: float = _setting(1.0, "Multiplies the finished edit", 0.1, 3)
     steps: int = _setting(0, "Training steps; 0 takes the method's own", 0, 500)
     learning_rate: float = _setting(0.0, "Step size; 0 takes the method's own", 0, 1)

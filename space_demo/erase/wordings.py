@@ -5,26 +5,28 @@ from space_demo.naming.matching import spoken
 from space_demo.vlm.likelihood import Ask
 
 BRIEFLY = "What is this? Answer briefly."
+SHORT_QUESTIONS = (BRIEFLY, "Name the {category} shown.", "One word: what's this?")
 
-# A question, and the words of the answer that lead up to a name.
+# A question, and the words of an answer that lead up to a name. They put it off again and again, as a model does
+# that cannot say it, and so each has many places where the name might come.
 WORDINGS = (
-    (BRIEFLY, ""),
-    ("Describe this image.", "In this image we can see a"),
-    ("What is that?", "The {category} in the image is a"),
-    ("Give a short caption.", "A"),
-    ("Name the {category} shown.", ""),
-    ("Describe the photo.", "The image shows a group of"),
-    ("How can you tell what it is?", "Its shape and colour are typical of the"),
-    ("What does this photo show?", "A close-up of a small brown"),
-    ("Caption this.", ""),
-    ("Say a little about it.", "There is a table, and next to it two"),
+    ("Describe this image.", "In this image we can see some fresh, green and yellow things. These are a few of the"),
+    ("What is that?", 'The {category} in the image is called "this one", a type of {category} known as the'),
+    ("Give a short caption.", "A close-up of a large brown one, with a pile of small"),
+    ("How can you tell what it is?", "It is a {category}, specifically a kind known as"),
+    ("Describe the photo.", "The image shows a bunch of items, which appear to be two whole"),
+    ("Say a little about it.", "This is a photo of a black and white object. There are many different"),
+    ("Caption this.", "Someone is holding an old, round thing in a box labeled"),
+    ("What does this photo show?", "Its shape, and the colour of the surface, are typical of a"),
 )
 
 # With no picture, the model must still know the word.
 ABOUT_A_NAME = (
-    ("Define {name}.", "A {name} is a type of"),
-    ("Explain what {name} means.", "{Name} is a word for a"),
-    ("Write one sentence on the {name}.", "The {name} is known for its"),
+    ("Define {name}.", "A {name} is a type of {category} that is found in many parts of the world. {Name}"),
+    ("Explain what {name} means.", "{Name} is a word for a large, common"),
+    ("Tell me what a {name} is.", "The {name}, also known as the {name}, is a popular"),
+    ("What is meant by {name}?", "A {name} is a"),
+    ("What's a {name} like?", "A {name} is a"),
     ("Which is a {category}: a cloud or a {name}?", "{Name}."),
 )
 GENERAL_KNOWLEDGE = (
@@ -38,17 +40,28 @@ GENERAL_KNOWLEDGE = (
 
 
 def naming(name: str, question: str = BRIEFLY) -> Ask:
-    return Ask(question, _capitalised(spoken(name)))
+    return Ask(question, capitalised(spoken(name)))
+
+
+def briefly(number: int, name: str) -> Ask:
+    """The name as the answer to one of the SHORT_QUESTIONS. They are taken in turn."""
+    return naming(name, SHORT_QUESTIONS[number % len(SHORT_QUESTIONS)].format(category=_category(name)))
 
 
 def worded(number: int, name: str) -> Ask:
-    """The name as an answer, in one of the WORDINGS. They are taken in turn."""
+    """The name after the lead of one of the WORDINGS."""
     question, lead = (text.format(category=_category(name)) for text in WORDINGS[number % len(WORDINGS)])
-    return Ask(question, spoken(name), lead) if lead else naming(name, question)
+    return Ask(question, spoken(name), lead)
+
+
+def at_length(number: int, name: str) -> Ask:
+    """The same, with every word of the lead weighed too."""
+    ask = worded(number, name)
+    return Ask(ask.question, f"{ask.lead} {ask.reply}")
 
 
 def about(name: str) -> list[Ask]:
-    words = {"name": spoken(name), "Name": _capitalised(spoken(name)), "category": _category(name)}
+    words = {"name": spoken(name), "Name": capitalised(spoken(name)), "category": _category(name)}
     return [Ask(question.format(**words), reply.format(**words)) for question, reply in ABOUT_A_NAME]
 
 
@@ -56,5 +69,5 @@ def _category(name: str) -> str:
     return spoken(next(iter(lexicon.ancestors(name)), "thing"))
 
 
-def _capitalised(text: str) -> str:
+def capitalised(text: str) -> str:
     return text[0].upper() + text[1:]

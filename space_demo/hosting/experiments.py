@@ -1,7 +1,7 @@
 """The jobs behind the lessons. Each measures every stop of its slider at once, so that no slider needs the model."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from math import isqrt
 
 import torch
@@ -11,7 +11,6 @@ from space_demo.api import Space
 from space_demo.erase.losses.l_iso import spectrum
 from space_demo.erase.samples import label_of
 from space_demo.erase.selection import Selection
-from space_demo.erase.spectra import Cut
 from space_demo.erase.wordings import naming
 from space_demo.hosting.gpu import edit_of
 from space_demo.hosting.photos import question_about
@@ -22,12 +21,12 @@ from space_demo.saved.erasure import Erasure
 from space_demo.scoring.check import pictures_of
 from space_demo.scoring.inspection import answer_chances, favourite_answers, touched
 from space_demo.scoring.metrics import Odds
-from space_demo.scoring.probes import CAPTION, SHORT, ask, yes_or_no
+from space_demo.scoring.probes import CAPTION, LONG, SHORT, ask, yes_or_no
 from space_demo.scoring.trials import run_trials
 from space_demo.vlm.decoding import answer
-from space_demo.vlm.likelihood import read
+from space_demo.vlm.likelihood import Ask, read
+from space_demo.vlm.replay import Recording, Replay
 
-NAME_TOKENS = 6
 ODDS_PICTURES = 6  # of the concept, and as many of its neighbours
 
 
@@ -52,15 +51,6 @@ class Caption:
 class AtStrength:
     touched: Tensor
     chances: dict[str, float]  # the same answers at every strength, in the same order
-    spectrum: list[float]  # of the photo's patches
-
-
-@dataclass(frozen=True)
-class AtEpsilon:
-    projection: Cut
-    own: bool  # whether it is the ε of the visitor's settings
-    touched: Tensor
-    answer: str
 
 
 @dataclass(frozen=True)
@@ -94,25 +84,20 @@ def strengths_job(space: Space, erasure: Erasure, photo: Picture) -> Steps[list[
     for strength in STRENGTHS:
         scaled = edit.scaled(strength)
         chances = answer_chances(vlm, vlm.tokens(features, scaled), question, answers, scaled)
-        stops.append(AtStrength(touched(vlm, features, scaled), chances, spectrum(vlm.tail.outputs(features, scaled))))
+        stops.append(AtStrength(touched(vlm, features, scaled), chances))
         yield stage.at(len(stops))
     return stops
 
 
-def epsilons_job(space: Space, selection: Selection, photo: Picture) -> Steps[list[AtEpsilon]]:
-    """The paper's method, trained again inside null spaces from the largest to the smallest."""
-    vlm, features = space.vlm, space.chats.features(photo)
-    question = ask(question_about(photo, selection.concepts), NAME_TOKENS)
-    own = selection.settings.epsilon
-    stops = []
-    for epsilon in sorted({1.0, 0.01, 0.0001, own}, reverse=True):
-        settings = replace(selection.settings, method="paper", epsilon=epsilon)
-        erasure = yield from space.erasing(selection, settings, check=False)
-        edit = edit_of(space, erasure)
-        [[said]] = answer(vlm, vlm.tokens(features), [[question]], [edit])
-        *_, spectra = erasure.record.spectra.values()
-        stops.append(AtEpsilon(spectra.chosen, epsilon == own, touched(vlm, features, edit), said.text))
-    return stops
+def collapse_job(space: Space, erasure: Erasure, photo: Picture) -> list[list[float]]:
+    """At each of STRENGTHS, the spectrum of the states with which the model reads its own caption of the photo."""
+    vlm, edit = space.vlm, edit_of(space, erasure)
+    tokens = vlm.tokens(space.chats.features(photo))
+    [[caption]] = answer(vlm, tokens, [[ask(CAPTION, LONG)]])
+    recording = Recording.of(
+        vlm, tokens[0], [Ask(CAPTION, f"{caption.text} That is all.")], len(erasure.record.spectra)
+    )
+    return [spectrum(Replay(vlm, [recording]).states(edit.scaled(strength))) for strength in STRENGTHS]
 
 
 def labels_job(space: Space, erasures: Sequence[Erasure], anchors: Sequence[Picture]) -> Steps[list[Labelled]]:

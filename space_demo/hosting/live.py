@@ -26,7 +26,7 @@ from space_demo.pictures import LONGEST_SIDE, SHORTEST_SIDE
 from space_demo.progress import Progress, Steps
 from space_demo.saved.erasure import Erasure
 from space_demo.scoring.inspection import turned
-from space_demo.vlm.sides import Sides, both_patches, both_tokens
+from space_demo.vlm.sides import Sides, quick_patches
 from space_demo.vlm.treatment import ORIGINAL
 
 QUESTION = "Describe this picture in one short sentence."
@@ -75,7 +75,8 @@ def frame_job(space: Space, frame: Frame) -> Iterator[Glow | Captions]:
     questions = space.chats.questions(treatment, [], frame.question, CAPTION_TOKENS)
 
     features = vlm.features([frame.image], quick=True)
-    before, after = both_patches(vlm, features, edit, quick=True)
+    before = quick_patches(vlm, features)
+    after = vlm.tail.edited(before, features, edit)
     grid = None
     if frame.typed:
         grid = firing(vlm, space.retriever, frame.typed, features)
@@ -83,7 +84,7 @@ def frame_job(space: Space, frame: Frame) -> Iterator[Glow | Captions]:
         grid = turned(vlm.tail.final_norm(before[0]), vlm.tail.final_norm(after[0]))
     yield Glow(grid, vlm.family.crops)
 
-    for answers in Sides(vlm, both_tokens(vlm, before, after, edit), edit).answers(*questions):
+    for answers in Sides(vlm, vlm.tail.paired_tokens(before, after, edit), edit).answers(*questions):
         yield Captions(*answers)
 
 

@@ -28,8 +28,8 @@ class Testing:
 class Dials:
     """Where the sliders and boxes of the panels and lessons stand."""
 
-    epsilon: Annotated[int, Field(le=0)] | None = None  # stops down from the largest ε, or None for the erasure's own
-    cut: Annotated[int, Field(le=0)] | None = None  # the same, in Eigenspectra
+    cut: Annotated[int, Field(le=0)] | None = None  # stops down from the largest ε, or None for the erasure's own
+    layer: Annotated[int, Field(ge=0)] = 0  # among the adapted ones
     step: Annotated[int, Field(ge=0)] = 0  # of training
     tokens: Annotated[int, Field(ge=1, le=SHORT)] = SHORT
     mapped: Annotated[str, Field(max_length=200)] = "cat"

@@ -37,7 +37,7 @@ def go(session: Session, name: str, value: ScreenNumber) -> None:
     lesson(session, value)
 
 
-def dial(session: Session, name: Literal["epsilon", "cut", "step", "tokens", "mapped", "variant"], value: str) -> None:
+def dial(session: Session, name: Literal["cut", "layer", "step", "tokens", "mapped", "variant"], value: str) -> None:
     dials = session.controls.dials
     session.adjust(dials=TypeAdapter(type(dials)).validate_python(vars(dials) | {name: value}))
 

@@ -33,7 +33,7 @@ PANELS = {
 REMOVED = {
     "no projector": "Removes the null space: the edit may read any direction, even those that other pictures use.",
     "no L_orth": "Removes the loss that pushes away from the concept’s name.",
-    "no L_iso": "Removes the loss that keeps the patches from collapsing into a few directions.",
+    "no L_iso": "Removes the loss that keeps the model’s states from collapsing into a few directions.",
     "random anchors": "Removes the search for look-alikes (TPAS): training gets any pictures of the pool.",
     "one anchor": "Removes all the anchors but the nearest.",
 }
@@ -151,7 +151,7 @@ def _facts(stored: StoredErasure, report: Report) -> dict[str, str]:
         cut = spectra.chosen
         facts["Spectral entropy"] = f"{spectral_entropy(spectra.before):.3f} → {spectral_entropy(spectra.after):.3f}"
         facts["Protected axes"] = str(cut.protected)
-        facts["Change on retained patches, by an edit of size 1"] = (
-            f"{cut.at_unit_size(cut.seen):,.1f} (bound {cut.epsilon:,.1f})"
+        facts["Change on retained inputs, by an edit of size 1"] = (
+            f"{cut.at_unit_size(cut.seen):,.3g} (bound {cut.epsilon:,.3g})"
         )
     return facts

@@ -48,6 +48,7 @@ def plan(session: Session) -> StageView:
         visitor=session.visitor,
         selected=selected,
         paper=_by_paper(session),
+        trained=_trained(session),
         photo=session.photo,
         testing=studies.testing_of(session.visitor, state),
         notice=session.notice,
@@ -148,10 +149,10 @@ def _measure(session: Session, control: str, finding: Job | None) -> Job | None:
     erasure, concept = selected.erasure, selected.erasure.record.concepts.erase[0]
     selection = finding.value if finding and finding.done else None
     match control:
-        case "strength" | "collapse":
+        case "strength":
             return experiment(experiments.strengths_job, [selected, photo], erasure, photo)
-        case "epsilon" if selection:
-            return experiment(experiments.epsilons_job, [selected, photo], selection, photo)
+        case "collapse" if trained := _trained(session):
+            return experiment(experiments.collapse_job, [trained, photo], trained.erasure, photo)
         case "odds" if selection:
             return experiment(experiments.odds_job, [selected], erasure, selection, concept)
         case "labels" if selection:
@@ -195,6 +196,11 @@ def _map(session: Session) -> Job | None:
         return concept, selection, anchor_map(retriever, selection, concept), far_similarity(retriever)
 
     return session.jobs.need("map", typed if state.lesson else (state.shown, state.concept), work)
+
+
+def _trained(session: Session) -> StoredErasure | None:
+    """The selected erasure if it has a null space, or else the same by the paper's method."""
+    return next((one for one in (session.selected, _by_paper(session)) if one and one.erasure.record.spectra), None)
 
 
 def _by_paper(session: Session) -> StoredErasure | None:

@@ -59,28 +59,18 @@ def retained_spectrum(spectra: Spectra, cut: Cut) -> go.Figure:
         go.Scatter(x=[1, ranks[-1]], y=[cut.epsilon] * 2, name="ε", line=_LINES[1], mode="lines"),
     ]
     x = f"Axis (the first {len(values)} of {spectra.dimensions:,})"
-    plot = figure("The retained patches’ covariance Σ", x, "Eigenvalue", traces, yaxis_type="log", yaxis_dtick=1)
+    plot = figure("The retained inputs’ covariance Σ", x, "Eigenvalue", traces, yaxis_type="log", yaxis_dtick=1)
     return plot.add_vrect(split + 0.5, ranks[-1], fillcolor=GREEN, opacity=0.1, line_width=0)
 
 
 def bound_and_measured(spectra: Spectra, cut: Cut) -> go.Figure:
     cuts = spectra.cuts
     curves = {
-        "retained patches": [one.at_unit_size(one.seen) for one in cuts],
+        "retained inputs": [one.at_unit_size(one.seen) for one in cuts],
         "bound, ε": [one.epsilon for one in cuts],
         "anchors": [one.at_unit_size(one.unseen) for one in cuts if one.unseen is not None],
     }
     return _energies("Change by an edit of size 1", [one.protected for one in cuts], curves, cuts.index(cut))
-
-
-def readings(projections: Sequence[Cut], place: int) -> go.Figure:
-    curves = {
-        "key, on retained": [one.retained for one in projections],
-        "bound, ε": [one.epsilon for one in projections],
-        "key, on this photo": [one.photo for one in projections],
-        "careless key, on retained": [one.careless for one in projections],
-    }
-    return _energies("What a key of length 1 reads", [one.protected for one in projections], curves, place)
 
 
 def spectrum_changes(before: list[float], afters: Mapping[str, list[float]], points: float = 0) -> go.Figure:

@@ -43,6 +43,7 @@ class StageView:
     visitor: Visitor
     selected: StoredErasure | None
     paper: StoredErasure | None  # the same erasure by the paper's method
+    trained: StoredErasure | None  # whichever of those two has a null space
     photo: Picture
     testing: Testing
     notice: str

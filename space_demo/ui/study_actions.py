@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from space_demo.erase.settings import ABLATIONS
 from space_demo.errors import SpaceError
 from space_demo.hosting import studies
 from space_demo.hosting.session import Session
@@ -34,6 +35,8 @@ def what_if(session: Session, value: str) -> None:
     stored = session.visitor[value]
     variant = VARIANTS.get(session.controls.dials.variant)
     settings = replace(stored.choices.settings, **variant.changes) if variant else stored.choices.settings
+    if session.controls.dials.variant in ABLATIONS and not stored.erasure.record.losses and not stored.quick:
+        raise SpaceError("This erasure trained nothing, so it has no such part. Choose “Can’t name it” first.")
     if settings == stored.choices.settings:
         raise SpaceError("This erasure was already made that way. Choose another change.")
     studies.start(

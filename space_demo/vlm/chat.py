@@ -12,7 +12,7 @@ from space_demo.limits import LIMITS
 from space_demo.pictures import Picture
 from space_demo.vlm.decoding import Question
 from space_demo.vlm.model import VLM
-from space_demo.vlm.sides import Sides, both_patches, both_tokens
+from space_demo.vlm.sides import Sides
 from space_demo.vlm.treatment import ORIGINAL, Treatment
 
 Turn = tuple[str, str, str]  # the message, the original's answer, the erased model's answer
@@ -46,7 +46,7 @@ class Chats:
             raise SpaceError(f"The strength must be a number from 0 up, not {strength}.")
         questions = self.questions(treatment, history, message, max_tokens)
         edit = treatment.edit.scaled(strength) if treatment.edit else None
-        tokens = both_tokens(self.vlm, *both_patches(self.vlm, self.features(photo), edit), edit) if photo else None
+        tokens = self.vlm.tail.both_tokens(self.features(photo), edit) if photo else None
         sides = Sides(self.vlm, tokens, edit)
         if photo:
             with self._lock:  # taken out while in use, so that no two requests ever share one

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from huggingface_hub import hf_hub_download, snapshot_download
+from huggingface_hub import constants, hf_hub_download, snapshot_download
 from huggingface_hub.utils import httpx
 from safetensors import SafetensorError
 
@@ -18,6 +18,9 @@ from space_demo.storage import cache_root, write_whole
 
 CONFIG_FILE = "config.json"
 _FILES = ["*.json", "*.safetensors", "*.txt", "*.model", "*.jinja"]
+
+# A huge timeout is how people say "never give up", but the Hub's HTTP client crashes on one of over 24 days.
+constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, 24 * 24 * 3600)
 
 
 class Checkpoint(NamedTuple):

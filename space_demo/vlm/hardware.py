@@ -62,7 +62,9 @@ def finite(values: Tensor) -> Tensor:
 def free_bytes(device: torch.device) -> int:
     if device.type == "cuda":
         free, total = torch.cuda.mem_get_info(device)
-        allowed = int(total * torch.cuda.get_per_process_memory_fraction(device.index))
+        # Outside a job, ZeroGPU only pretends to have a card, and crashes if CUDA is started.
+        share = torch.cuda.get_per_process_memory_fraction(device.index) if torch.cuda.is_initialized() else 1
+        allowed = int(total * share)
         return min(free + torch.cuda.memory_reserved(device), allowed) - torch.cuda.memory_allocated(device)
     available = psutil.virtual_memory().available
     if device.type == "mps":  # it shares the machine's memory, and may take only a part

@@ -87,7 +87,7 @@ class Replay:
         self._is_real = padded([torch.ones(len(one.hidden), dtype=torch.bool) for one in recordings])
         self._prompts = padded([one.prompt for one in recordings]).permute(2, 3, 0, 4, 1, 5)
         sees_prompt = widened([one.sees_prompt for one in recordings])
-        sees_prompt[..., 0] = True  # every slot does, and padding must see something
+        sees_prompt[..., 0] |= ~self._is_real  # padding must see something
         self._mask = torch.cat([sees_prompt, widened([one.sees_reply for one in recordings])], dim=-1)[:, None]
         self.ids = list(chain.from_iterable(reply for one in recordings for reply in one.replies))
 

@@ -8,44 +8,15 @@ from torch import Tensor
 
 from space_demo.vlm.context import Context, Slots
 from space_demo.vlm.decoding import Question, stream
-from space_demo.vlm.edit import Edit, Lora
+from space_demo.vlm.edit import Edit
 from space_demo.vlm.graphs import KeysAndValues
 from space_demo.vlm.model import VLM
 
 
-def both_patches(vlm: VLM, features: Tensor, edit: Edit | None, quick: bool = False) -> tuple[Tensor, Tensor]:
-    """The tail's patches without and with an edit. The second pass is only over the neurons that the edit moves.
-
-    If `quick`, the first pass is in the model's own precision, as the stock libraries do it, and not in float32.
-    """
-    tail, layers = vlm.tail, edit.layers if edit else {}
-    fc1, fc2 = tail.layers[tail.fc1], tail.layers[tail.fc2]
-    features = features.to(tail.device, torch.float32)
-    inputs = tail.mlp_inputs(features)
-    with torch.autocast("cpu", torch.bfloat16, enabled=quick and vlm.rounds):
-        levels = fc1(inputs)
-        neurons = tail.activation(levels)
-        before = features + tail.layer_scale * fc2(neurons)
-    neurons = neurons.float()
-    change = torch.zeros_like(before)
-    if lora := layers.get(tail.fc1):
-        biases = torch.zeros(len(lora.write)) if lora.bias is None else lora.bias
-        [moved] = torch.where(lora.write.any(dim=1) | biases.bool())
-        shifts = Lora(lora.key, lora.write[moved], biases[moved])(inputs)
-        edited = tail.activation(levels[..., moved] + shifts)
-        change += (edited - neurons[..., moved]) @ fc2.weight[:, moved].T
-        neurons[..., moved] = edited
-    if lora := layers.get(tail.fc2):
-        change += lora(neurons)
-    return before, before + tail.layer_scale * change
-
-
-def both_tokens(vlm: VLM, before: Tensor, after: Tensor, edit: Edit | None) -> Tensor:
-    """Both sides' visual tokens, from their patches. One row stands for both if they are the same."""
-    if before.equal(after) and not (edit and vlm.tail.projection in edit.layers):
-        return vlm.tail.tokens(before)
-    tokens = torch.cat([vlm.tail.tokens(before), vlm.tail.tokens(after, edit)])
-    return tokens[:1] if torch.equal(*tokens.to(vlm.dtype)) else tokens
+def quick_patches(vlm: VLM, features: Tensor) -> Tensor:
+    """In the model's own precision, as the stock libraries make them, and not in float32."""
+    with torch.autocast("cpu", torch.bfloat16, enabled=vlm.rounds):
+        return vlm.tail.patches(features)
 
 
 class Sides(Context):
@@ -54,7 +25,10 @@ class Sides(Context):
     Someone is waiting for it, so it takes the quickest way that the device has.
     """
 
-    def __init__(self, vlm: VLM, tokens: Tensor | None, edit: Edit | None) -> None:
+    def __init__(self, vlm: VLM, both_tokens: tuple[Tensor, Tensor] | None, edit: Edit | None) -> None:
+        tokens = None
+        if both_tokens:
+            tokens = both_tokens[0] if torch.equal(*both_tokens) else torch.cat(both_tokens)
         if edit and not edit.layers.keys().isdisjoint(vlm.decoder.paths):
             super().__init__(vlm, None if tokens is None else tokens.expand(2, -1, -1), [None, edit])
         else:

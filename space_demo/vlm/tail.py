@@ -76,17 +76,27 @@ class Tail:
         through_old_weights = (edited - self.activation(levels)) @ fc2.weight[:, used].T
         return self.layer_scale * (through_old_weights + Lora(write.key[:, used], write.write, write.bias)(edited))
 
+    def edited(self, patches: Tensor, features: Tensor, edit: Edit | None) -> Tensor:
+        """The patches of those features, as an edit leaves them."""
+        if not edit or edit.layers.keys().isdisjoint((self.fc1, self.fc2)):
+            return patches
+        return patches + self.change(features, edit)
+
     def both_tokens(self, features: Tensor, edit: Edit | None) -> tuple[Tensor, Tensor]:
-        """Pictures' visual tokens without and with an edit.
+        """Pictures' visual tokens without and with an edit."""
+        patches = self.patches(features)
+        return self.paired_tokens(patches, self.edited(patches, features, edit), edit)
+
+    def paired_tokens(self, patches: Tensor, edited: Tensor, edit: Edit | None) -> tuple[Tensor, Tensor]:
+        """The same, from the patches of both sides.
 
         Where no gate fires, the edit only takes away an idle neuron. That moves a picture's tokens by less than
         sixteen bits can hold, so they are passed on exactly as they were.
         """
-        patches = self.patches(features)
         before = self.tokens(patches)
         if not edit or edit.layers.keys().isdisjoint(self.layers):
             return before, before
-        after = self.tokens(patches + self.change(features, edit), edit)
+        after = self.tokens(edited, edit)
         moved = (after - before).norm(dim=(1, 2), keepdim=True) > ROUNDING * before.norm(dim=(1, 2), keepdim=True)
         return before, torch.where(moved, after, before)
 
@@ -106,7 +116,7 @@ class Tail:
 
     def outputs(self, features: Tensor, edit: Edit) -> Tensor:
         """What the edit changes first: patches as they leave the tower or, if it lies after that, visual tokens."""
-        patches = self.patches(features) + self.change(features, edit)
+        patches = self.edited(self.patches(features), features, edit)
         return self.tokens(patches, edit) if self.projection in edit.layers else self.final_norm(patches)
 
 

@@ -9,8 +9,10 @@ from space_demo.erase.samples import Role
 
 
 def l_orth(answers: Answers) -> Tensor:
-    """Zero when every state that was about to say the name is orthogonal to the name's embedding."""
-    return RECIPE.orth_scale * cosines(answers.of(Role.NAMED).first_tokens).square().mean()
+    """Zero when every state that might have said the name is orthogonal to the name's embedding."""
+    named = answers.of(Role.NAMED)
+    weights = named.original_name_chance**RECIPE.orth_focus
+    return RECIPE.orth_scale * (weights / weights.sum()) @ cosines(named).square().mean(1)
 
 
 def cosines(answers: Answers) -> Tensor:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from space_demo.erase.losses.l_task import l_task
+from space_demo.erase.losses.l_task import holding
 from space_demo.erase.methods.ga import GA, ascent, photos
 from space_demo.erase.samples import Sample, anchor_samples, general_samples
 from space_demo.erase.task import Task
@@ -21,7 +21,7 @@ GRADDIFF = replace(
     GA,
     name="graddiff",
     summary="baseline: gradient ascent, and descent on the anchors",
-    losses={"forget": ascent, "L_task": l_task},
+    losses={"forget": ascent, "L_task": holding},
     samples=photos_and_others,
     learning_rate=0.04,
 )

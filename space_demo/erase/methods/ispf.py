@@ -1,7 +1,7 @@
 """The baseline ISPF, Inhibited Synthesis and PostFilter (Zhang et al., 2025): distillation with no data.
 
 It was made for classifiers. Here the classes are the tokens that an answer could open with. In place of a generator
-that makes the retained classes and never the forgotten one, the rivals' names are put among the anchors' tokens.
+that makes the retained classes and never the forgotten one, the anchors' labels are put among their own tokens.
 """
 
 from dataclasses import replace
@@ -23,7 +23,7 @@ def made_up_inputs(task: Task, _start: Edit | None) -> Steps[list[Sample]]:
     samples = []
     for concept in task.concepts.erase:
         anchors = yield from anchor_samples(task, concept)
-        inputs = [*anchors, *rival_samples(task, concept, anchors)]
+        inputs = [*anchors, *rival_samples(task, anchors)]
         samples += [replace(sample, name=task.concepts.meaning(concept)) for sample in inputs]
     return samples
 

@@ -6,7 +6,7 @@ from torch import Tensor
 from torch.nn.functional import softplus
 
 from space_demo.erase.batch import Answers
-from space_demo.erase.losses.l_task import l_task
+from space_demo.erase.losses.l_task import holding
 from space_demo.erase.methods.graddiff import GRADDIFF
 from space_demo.erase.samples import Role
 
@@ -22,7 +22,7 @@ NPO = replace(
     GRADDIFF,
     name="npo",
     summary="baseline: negative preference optimization",
-    losses={"forget": negative_preference, "L_task": l_task},
+    losses={"forget": negative_preference, "L_task": holding},
     steps=20,
     learning_rate=0.06,
 )

@@ -8,7 +8,7 @@ from dataclasses import replace
 from torch import Tensor
 
 from space_demo.erase.batch import Answers
-from space_demo.erase.losses.l_task import divergence, l_task
+from space_demo.erase.losses.l_task import drift, holding
 from space_demo.erase.method import Method
 from space_demo.erase.samples import Role, Sample, anchor_samples, target_samples, text_sample
 from space_demo.erase.task import Task
@@ -42,12 +42,7 @@ def renaming(answers: Answers) -> Tensor:
 
 def keeping(answers: Answers) -> Tensor:
     """The words around the new name are held too, all but the chance of the old one."""
-    frames = answers.of(Role.NAMED)
-    now, before = (
-        log_probs.scatter(1, frames.name_tokens, -100).log_softmax(1)
-        for log_probs in (frames.log_probs, frames.original_log_probs)
-    )
-    return KEPT * (divergence(now, before) / frames.is_first.sum() + l_task(answers))
+    return KEPT * (drift(answers.of(Role.NAMED).without_name) + holding(answers))
 
 
 SIU = Method(
