@@ -81,6 +81,7 @@ def rows() -> dict[str, Row | Compared]:
     groups = {
         "one concept": Row(inventions=True),
         "cluttered pairs": Row(Cases.pairs, inventions=True),
+        "three cluttered things": Row(Cases.pairs, part=slice(3), inventions=True),
         "five breeds": Row(Cases.breeds),
         "50 concepts": Row(Cases.crowd),
         "cluttered substitutes": Row(Cases.cluttered_substitutes),
@@ -97,21 +98,22 @@ def rows() -> dict[str, Row | Compared]:
     table["one concept/JPEG"] = Row(method="", measures=["neighbour named", "neighbour confirmed", "agreement"])
     table["cluttered pairs/JPEG"] = Row(Cases.pairs, "", measures=["caption", "short", "other things"], inventions=True)
     table["listing/JPEG"] = Row(Cases.listing, "", measures=["other things"])
-    table["compare/paper"] = Compared(Plan(["paper", *OURS]))
+    table["compare/paper"] = Compared(Plan(["paper"]))
     table["compare/ablations"] = Compared(Plan(ablations=list(ABLATIONS)), SHORT_PROBES)
     table["compare/starter pool"] = Compared(Plan(["paper"]), SHORT_PROBES, own_pool=False)
+    table["compare/ours"] = Compared(Plan(OURS), own_pool=False)
     for more in others:
         table |= more
     table["compare/methods"] = Compared(Plan(list(METHODS)), SHORT_PROBES)
     table["compare/4 bits"] = Compared(Plan(["paper"]), SHORT_PROBES, quantize="4bit")
-    few = Row(part=slice(1, None, 6), measures=BRIEF)
+    few = Row(method="space", part=slice(1, None, 6), measures=BRIEF)
     for name, model in OTHER_MODELS.items():
         table |= {
             f"{name}/{method}": replace(few, method=method, model=model, part=slice(1, None, 3)) for method in OURS
         }
     fewer = replace(few, part=slice(1, None, 12))  # a CPU is very slow at float16, and tiling makes 17 pictures of one
     return table | {
-        "checks/the default": few,
+        "checks/space": few,
         "checks/at 4 bits": replace(few, quantize="4bit"),
         "checks/as for another tower": replace(few, aligned=True),
         "checks/two concepts": fewer,

@@ -12,11 +12,13 @@ class Recipe:
 
     # Its threshold is the calibration's, in standard deviations of a general photo's patches, moved by these.
     crowd_margin: float = 0.2  # times the logarithm of the number of gates, since false alarms add up
-    people_margin: float = -1.3  # people fill so many general photos that their keys read low
+    people_margin: float = -1.6  # people fill so many general photos that their keys read low
     least_gain: float = 4.0  # under it, the neuron's bend is too soft to be a threshold
     most_gain: float = 32.0
-    write_strength: float = 1.25
-    substitute_strength: float = 1.75
+
+    # Its write is the calibration's, with these factors on the filler, the concept's look and the substitute's.
+    plain_strengths: tuple[float, float, float] = (0.6, 1.4, 0.0)  # more filler turns a whole caption into "Object."
+    substitute_strengths: tuple[float, float, float] = (1.75, 1.75, 3.0)
 
     # A category whose kinds are less like it than this needs a gate for each kind.
     least_likeness: float = 0.45
@@ -33,7 +35,7 @@ class Recipe:
     # Its losses.
     temperature: float = 2.0  # of L_task
     text_weight: float = 4.0  # in L_task: with no picture the name must stay, in just the places where it should go
-    orth_scale: float = 600.0  # a squared cosine is small beside a cross-entropy
+    orth_scale: float = 1200.0  # a squared cosine is small beside a cross-entropy
     orth_focus: float = 0.25  # a state counts in L_orth by this power of its chance to say the name
 
 

@@ -21,6 +21,9 @@ class Writes:
     shared: Tensor  # [2, width]: the same for every concept
     weights: Tensor  # [2, 3]: of the looks of the whole name, of what sets it apart, and of the substitute
 
+    def scaled(self, filler: float, concept: float, substitute: float) -> "Writes":
+        return Writes(filler * self.shared, torch.tensor([concept, concept, substitute]) * self.weights)
+
     def of(self, looks: Looks, name: Name, substitute: Tensor | None = None) -> Tensor:
         row = int(substitute is not None)
         names = [name.whole, name.apart, torch.zeros_like(name.whole) if substitute is None else substitute]

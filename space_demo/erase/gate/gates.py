@@ -4,6 +4,7 @@ Its key, a row of fc1, reads how much a patch shows the concept. Its write, a co
 proportion to how far that reading is over a threshold. Both come from names and the model's calibration alone.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import log
 
@@ -22,6 +23,8 @@ from space_demo.vlm.edit import Edit, Lora
 SPARE_NEURONS = 1 / 16  # the share of the MLP that kinds may fill
 FAMILIAR_KINDS = 16
 ANYBODY = ("person", "man", "woman", "child", "boy", "girl", "adult", "teenager")
+# No one key finds everybody, and those for a child or a job fire on much else. Each of these finds some.
+SEEN_PEOPLE = ("man", "woman", "people", "person wearing clothes")
 
 
 @dataclass(frozen=True)
@@ -39,7 +42,9 @@ class Gates:
         looks, planned = task.calibration.looks, _plan(task)
         names = {name: Name.of(task.retriever, name, task.rivals(concept)) for name, concept in planned.items()}
         threshold = task.calibration.threshold + RECIPE.crowd_margin * log(len(names))
-        margins = torch.tensor([RECIPE.people_margin * (lexicon.entry(name) in ANYBODY) for name in names])
+        margins = torch.tensor(
+            [RECIPE.people_margin * (lexicon.entry(name) in ANYBODY + SEEN_PEOPLE) for name in names]
+        )
         keys = looks.keys(torch.stack([name.sought for name in names.values()]))
         writes = torch.stack([_write(task, names[name], concept) for name, concept in planned.items()])
         return cls(task, list(names), keys, threshold + margins, writes)
@@ -75,7 +80,7 @@ def _plan(task: Task) -> dict[str, str]:
     if len(concepts.erase) > neurons // 4:
         raise SpaceError(f"This model has room for {neurons // 4} concepts in one erasure.")
     planned = {concepts.meaning(concept): concept for concept in concepts.erase}
-    broad = {concept: kinds for concept, kinds in concepts.kinds.items() if _is_broad(task, concept)}
+    broad = {concept: _gated_kinds(task, concept) for concept in concepts.kinds}
     for place in range(RECIPE.kinds):
         for concept, kinds in broad.items():
             if place < len(kinds) and len(planned) < SPARE_NEURONS * neurons:
@@ -83,16 +88,20 @@ def _plan(task: Task) -> dict[str, str]:
     return planned
 
 
-def _is_broad(task: Task, concept: str) -> bool:
-    """One key finds every dog. It does not find every vehicle, nor every person."""
-    meaning = task.concepts.meaning(concept)
-    kinds = centred(task.retriever, task.concepts.kinds[concept][:FAMILIAR_KINDS])
-    likeness = cosine_similarity(kinds, centred(task.retriever, [meaning])).mean()
-    return bool(likeness < RECIPE.least_likeness) or lexicon.entry(meaning) in ANYBODY
+def _gated_kinds(task: Task, concept: str) -> Sequence[str]:
+    """One key finds every dog, but not every vehicle."""
+    meaning, kinds = task.concepts.meaning(concept), task.concepts.kinds[concept]
+    if lexicon.entry(meaning) == "person" and not task.concepts.keep:
+        return SEEN_PEOPLE
+    if lexicon.entry(meaning) in ANYBODY:
+        return [kind for kind in kinds if kind in ANYBODY]
+    familiar = centred(task.retriever, kinds[:FAMILIAR_KINDS])
+    likeness = cosine_similarity(familiar, centred(task.retriever, [meaning])).mean()
+    return kinds if likeness < RECIPE.least_likeness else ()
 
 
 def _write(task: Task, name: Name, concept: str) -> Tensor:
     looks, writes = task.calibration.looks, task.calibration.writes
     if substitute := task.concepts.instead.get(concept):
-        return RECIPE.substitute_strength * writes.of(looks, name, centred(task.retriever, [substitute])[0])
-    return RECIPE.write_strength * writes.of(looks, name)
+        return writes.scaled(*RECIPE.substitute_strengths).of(looks, name, centred(task.retriever, [substitute])[0])
+    return writes.scaled(*RECIPE.plain_strengths).of(looks, name)

@@ -29,6 +29,6 @@ GA = Method(
     losses={"forget": ascent},
     samples=photos,
     steps=10,
-    learning_rate=0.03,
+    learning_rate=0.05,
     needs_photos=PHOTOS,
 )

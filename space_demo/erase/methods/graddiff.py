@@ -23,5 +23,5 @@ GRADDIFF = replace(
     summary="baseline: gradient ascent, and descent on the anchors",
     losses={"forget": ascent, "L_task": holding},
     samples=photos_and_others,
-    learning_rate=0.04,
+    learning_rate=0.06,
 )

@@ -45,6 +45,6 @@ ISPF = Method(
     "baseline: distil the other names on made-up inputs",
     losses={"forget": distillation},
     samples=made_up_inputs,
-    steps=20,
-    learning_rate=0.06,
+    steps=15,
+    learning_rate=0.18,
 )

@@ -23,6 +23,6 @@ NPO = replace(
     name="npo",
     summary="baseline: negative preference optimization",
     losses={"forget": negative_preference, "L_task": holding},
-    steps=20,
-    learning_rate=0.06,
+    steps=15,
+    learning_rate=0.16,
 )

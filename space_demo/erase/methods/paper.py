@@ -9,7 +9,7 @@ PAPER = Method(
     "paper",
     "the paper's: a null-space LoRA on the language model",
     losses={"L_task": l_task, "L_orth": l_orth, "L_iso": l_iso},
-    steps=15,
+    steps=20,
     learning_rate=0.16,
     projector=True,
 )

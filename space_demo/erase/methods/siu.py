@@ -50,7 +50,7 @@ SIU = Method(
     "baseline: teach another name on one photo",
     losses={"forget": renaming, "L_task": keeping},
     samples=one_photo,
-    steps=20,
-    learning_rate=0.06,
+    steps=15,
+    learning_rate=0.25,
     needs_photos=1,
 )
