@@ -22,9 +22,13 @@ import torch
 from benchmarks.live import frames_of_the_cat, llama_cpp, memory_while_streaming
 from benchmarks.random_models import save_retriever, save_vlm
 from benchmarks.serving import COMMAND, chromium, served
+from benchmarks.stand_ins import make_pool
 from benchmarks.stock import Stock
-from space_demo import Erasure, Settings, Space
+from space_demo import METHODS, Erasure, Settings, Space
 from space_demo.config import Hosting
+from space_demo.erase.preparing import prepare_model
+from space_demo.erase.samples import Role, dcsi_samples
+from space_demo.erase.task import Task
 from space_demo.hosting.live import Frame, decode_frame, frame_job
 from space_demo.naming import lexicon
 from space_demo.naming.concepts import GENERAL_QUESTION
@@ -58,6 +62,7 @@ class Bench:
         self.peak = 0  # bytes on the GPU
         self.space = Space(args.model, args.quantize, args.retriever)
         self.index = self.space.index()
+        finish(prepare_model(self.space.vlm, self.space.retriever))
         self.cat, self.lion, _ = example_photos()
         with self._stock() as stock:
             photo = self.cat.load()
@@ -146,7 +151,16 @@ class Bench:
 
         yield "`space` with its check, for the first name", timed(erase, "penguin", "space"), None
         yield "`space` with its check, for another", timed(erase, "pizza", "space"), None
-        yield "`paper` with its check", timed(erase, "camel", "paper"), None
+
+        paper = Settings("paper")
+        selection = self.space.anchors("camel", self.index, settings=paper)
+        task = finish(Task.of(self.space.vlm, self.space.retriever, selection, paper))
+        samples = [sample for sample in finish(dcsi_samples(task, None)) if sample.role != Role.GENERAL]
+        own = timed(lambda: finish(self.space.erasing(selection, paper, check=False)))
+        with self._stock() as stock:
+            a_step = timed(stock.training_step, self.space.vlm, samples, paper)
+        steps = METHODS["paper"].steps
+        yield f"`paper` on anchors already seen, against {steps} times one such step in stock peft", own, steps * a_step
 
     def server(self) -> Iterator[Line]:
         models = ["--model", self.args.model]
@@ -231,6 +245,7 @@ def main() -> None:
         if args.random:
             args.model = save_vlm(scratch / args.random, SHAPES[args.random], full_size=True)
             args.retriever = save_retriever(scratch / "retriever", full_size=True)
+            os.environ["SPACE_CALIBRATION"] = str(make_pool(scratch / "general", each=2))
         start_afresh(args.gib)
         bench = Bench(args, scratch)
         print(f"{bench.space.vlm}. A unit is {bench.unit:.2f} s.\n")

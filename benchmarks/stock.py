@@ -1,14 +1,18 @@
 """The same work done with plain transformers, peft and bitsandbytes, as a user of those libraries would write it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from peft import LoraConfig, get_peft_model
 from PIL import Image
-from torch.nn.functional import softplus
+from torch.nn.functional import cross_entropy
+from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoModelForImageTextToText
 
+from space_demo.erase.samples import Sample
+from space_demo.erase.settings import Settings
+from space_demo.vlm.likelihood import encode
 from space_demo.vlm.loading import nf4
 from space_demo.vlm.model import VLM
 
@@ -40,26 +44,22 @@ class Stock:
         ids = self.model.generate(**inputs, max_new_tokens=tokens, do_sample=False, **options)
         return self.processor.decode(ids[0, inputs.input_ids.shape[1] :], skip_special_tokens=True).strip()
 
-    def log_prob(self, image: Image.Image, question: str, name: str) -> torch.Tensor:
-        inputs = self.inputs(image, [question], f" {name.capitalize()}")
-        count = len(self.processor.tokenizer(f" {name.capitalize()}", add_special_tokens=False).input_ids)
-        logits = self.model(**inputs, use_cache=False).logits[0, -count - 1 : -1]
-        return logits.float().log_softmax(-1)[range(count), inputs.input_ids[0, -count:]].sum()
+    def training_step(self, like: VLM, samples: Sequence[Sample], settings: Settings) -> None:
+        """One step on our samples and layers, with no vision tower. Each sample's questions are one batch.
 
-    def unlearn(self, method: str, forget: list, retain: list, question: str, rate: float) -> Iterator[None]:
-        """NPO or GradDiff with a LoRA on every language layer. Each step, on one photo of each kind, is a yield."""
-        torch.manual_seed(0)
-        layers = r".*(text_model|language_model).*\.(q|k|v|o|gate|up|down)_proj"
-        self.model = get_peft_model(self.model, LoraConfig(r=8, lora_alpha=16, target_modules=layers)).train()
-        optimizer = torch.optim.AdamW([p for p in self.model.parameters() if p.requires_grad], rate)
-        for step in range(10_000):
-            (image, name), (other, other_name) = forget[step % len(forget)], retain[step % len(retain)]
-            loss = self.log_prob(image, question, name)
-            if method == "npo":
-                with torch.no_grad(), self.model.disable_adapter():
-                    original = self.log_prob(image, question, name)
-                loss = 20 * softplus(0.1 * (loss - original))
-            (loss - self.log_prob(other, question, other_name)).backward()
-            optimizer.step()
-            optimizer.zero_grad()
-            yield
+        The loss is a plain cross-entropy, which costs less than ours.
+        """
+        lora = LoraConfig(r=settings.rank, target_modules=like.decoder.paths[-settings.layers :])
+        self.model = get_peft_model(self.model, lora)
+        optimizer = torch.optim.Adam([weight for weight in self.model.parameters() if weight.requires_grad])
+        for sample in samples:
+            prefix = [] if sample.tokens is None else like.prompts.prefix
+            rows = [prefix + encode(like.prompts, ask, bool(prefix))[0] for ask in sample.asks]
+            ids = pad_sequence([torch.tensor(row) for row in rows], batch_first=True).to(like.device)
+            embeddings = self.model.get_input_embeddings()(ids)
+            if sample.tokens is not None:
+                embeddings[:, ids[0] == self.model.config.image_token_id] = sample.tokens.to(embeddings)
+            tails = ids[:, len(prefix) :]
+            logits = self.model(inputs_embeds=embeddings, logits_to_keep=tails.shape[1], use_cache=False).logits
+            cross_entropy(logits[:, :-1].flatten(0, 1), tails[:, 1:].flatten()).backward()
+        optimizer.step()

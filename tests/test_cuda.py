@@ -59,7 +59,7 @@ def test_every_job_keeps_its_tensors_together_and_returns_none_on_the_card(card,
     index = card.index(pool)
     selection = card.anchors("mango", index)
     made = {method: card.erase("mango", index, settings=Settings(method, anchors=2, steps=1)) for method in METHODS}
-    made[Settings.method].save(tmp_path / "run")
+    made["space"].save(tmp_path / "run")
     erasure, picture = Erasure.load(tmp_path / "run"), Picture.at(photo)
     scope = Scope(per_target=4, per_neighbour=1, neighbours=1, relearn=True, probes=["original", "yes or no"])
     results = [
@@ -70,7 +70,7 @@ def test_every_job_keeps_its_tensors_together_and_returns_none_on_the_card(card,
         firing(card.vlm, card.retriever, selection, card.chats.features(picture)),
         experiments.captions_job(card, [picture]),
         finish(experiments.strengths_job(card, erasure, picture)),
-        finish(experiments.epsilons_job(card, selection, picture)),
+        experiments.collapse_job(card, erasure, picture),
         finish(experiments.labels_job(card, [erasure], [picture])),
         finish(experiments.odds_job(card, erasure, selection, "mango")),
         finish(gpu.check_job(card, erasure, selection)),

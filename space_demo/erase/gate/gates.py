@@ -42,12 +42,10 @@ class Gates:
         looks, planned = task.calibration.looks, _plan(task)
         names = {name: Name.of(task.retriever, name, task.rivals(concept)) for name, concept in planned.items()}
         threshold = task.calibration.threshold + RECIPE.crowd_margin * log(len(names))
-        margins = torch.tensor(
-            [RECIPE.people_margin * (lexicon.entry(name) in ANYBODY + SEEN_PEOPLE) for name in names]
-        )
+        are_people = torch.tensor([lexicon.entry(name) in ANYBODY + SEEN_PEOPLE for name in names])
         keys = looks.keys(torch.stack([name.sought for name in names.values()]))
         writes = torch.stack([_write(task, names[name], concept) for name, concept in planned.items()])
-        return cls(task, list(names), keys, threshold + margins, writes)
+        return cls(task, list(names), keys, threshold + RECIPE.people_margin * are_people, writes)
 
     def excess(self, features: Tensor) -> Tensor:
         """[..., patches, gates]: how far each reading is over its threshold, in standard deviations."""
