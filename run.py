@@ -78,7 +78,7 @@ def main(options: list[str]) -> None:
         run(python, "-m", "ruff", "format", "--check")
         run(python, "-m", "mypy")
         run(program(VENV, "lint-imports"))
-        run(python, "-m", "pytest", *options[1:])
+        run(python, "-m", "pytest", "--numprocesses=2", "--dist=loadfile", "--no-loadscope-reorder", *options[1:])
     else:
         set_up(APP)
         run(python, "app.py", "--open", *options)

@@ -4,6 +4,8 @@ from pathlib import Path
 
 os.environ["SPACE_CACHE"] = (_scratch := tempfile.TemporaryDirectory()).name
 os.environ["GRADIO_TEMP_DIR"] = os.path.join(_scratch.name, "gradio")
+if workers := os.environ.get("PYTEST_XDIST_WORKER_COUNT"):
+    os.environ["OMP_NUM_THREADS"] = str(max(1, os.cpu_count() // int(workers)))
 
 import pytest
 from hypothesis import settings
@@ -18,6 +20,11 @@ os.environ["SPACE_CALIBRATION"] = str(make_pool(Path(_scratch.name, "general"), 
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    """The real models take longest, so one worker starts on them at once."""
+    items.sort(key=lambda item: not item.get_closest_marker("real"))
 
 
 @pytest.fixture(scope="session")

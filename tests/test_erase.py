@@ -1,6 +1,8 @@
 import json
+import re
 import shutil
 from dataclasses import asdict, replace
+from pathlib import Path
 
 import pytest
 import torch
@@ -171,6 +173,17 @@ def test_a_loss_of_ones_own_trains_and_reopens_without_its_code(space, pool, pho
         space.erase("mango", pool, settings=Settings("mine"))
     with pytest.raises(SpaceError, match="built-in"):
         add_method(paper)
+
+
+def test_the_manuals_own_loss_runs_as_printed(space, tmp_path, monkeypatch):
+    manual = (Path(__file__).parents[1] / "docs/method.md").read_text("utf-8")
+    [example] = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
+    monkeypatch.setattr("space_demo.Space", lambda: space)
+    monkeypatch.setitem(METHODS, "unlikely", None)  # so that it is removed afterwards
+    monkeypatch.chdir(tmp_path)
+    exec(example, {})
+    first, *_, last = load_erasure("no-cat").record.losses
+    assert last["L_unlikely"] < first["L_unlikely"]
 
 
 @pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])

@@ -33,6 +33,7 @@ def visual_tokens(stock, images):
 def test_a_broad_category_gets_gates_for_its_kinds_and_spares_only_what_is_not_one(space, pool):
     names = Gates.of(task_for(space, "person", pool, keep="woman")).names
     assert names[:2] == ["person", "man"]
+    assert "people" not in names
     assert "woman" not in names
     rivals = task_for(space, "fruit", "starter", keep="pear").rivals("fruit")
     assert "pear" in rivals

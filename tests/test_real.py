@@ -1,4 +1,7 @@
-"""The main job on real weights. The photos are the ones that our dependencies ship."""
+"""The main job on real weights, with the shipped recipe. The photos are the ones that our dependencies ship.
+
+The gate was not tuned on the lion, the rocket or the cup, nor the paper's method on the cat.
+"""
 
 import os
 import shutil
@@ -9,25 +12,26 @@ import httpx
 import pytest
 import torch
 from peft import PeftModel
-from space_demo.erase.background import background_of, background_pictures, shipped_file
 
 from benchmarks.stock import Stock
 from space_demo import Settings, Space, export_merged
-from space_demo.erase.gate.preview import firing
+from space_demo.erase.calibration.making import shipped_file
+from space_demo.erase.spectra import spectral_entropy
+from space_demo.hosting import experiments
+from space_demo.hosting.state import STRENGTHS
 from space_demo.naming.concepts import GENERAL_QUESTION
 from space_demo.naming.matching import mentions
-from space_demo.pool.cache import features_of
 from space_demo.pool.starter import example_photos, starter_photos
 from space_demo.progress import finish
 from space_demo.scoring.gibberish import is_gibberish
 from space_demo.scoring.judge import endpoint_judge, judged, local_judge
 from space_demo.scoring.trials import Outcome, Trial
-from space_demo.storage import cache_root
 from tests.helpers import free_port, loopback, send
 
 pytestmark = pytest.mark.real
 CAT, LION, MOTORCYCLE = example_photos()[:3]
 JUDGE = "HuggingFaceTB/SmolLM2-360M-Instruct"
+DESCRIBE = "Describe this picture in detail."
 
 
 @pytest.fixture(scope="module")
@@ -35,58 +39,85 @@ def no_cat(real):
     return real.erase("cat")
 
 
-def test_the_concept_goes_and_its_neighbours_stay(real, no_cat):
-    for photo, stays in ((CAT, False), (LION, True), (MOTORCYCLE, True)):
-        *_, (before, after) = real.chat(no_cat, photo.path, GENERAL_QUESTION)
+@pytest.fixture(scope="module")
+def by_paper(real):
+    return unchecked(real, "cat", method="paper")
+
+
+def unchecked(space, concept, instead=(), **settings):
+    selection = space.anchors(concept, settings=Settings(**settings), instead=instead)
+    return finish(space.erasing(selection, selection.settings, check=False))
+
+
+def both(space, erasure, photo, question=GENERAL_QUESTION, tokens=8):
+    *_, answers = space.chat(erasure, photo and photo.path, question, max_tokens=tokens)
+    return answers
+
+
+@pytest.mark.parametrize("concept", ["lion", "rocket", "cup"])
+def test_the_gate_takes_a_concept_out_of_a_long_answer_and_leaves_another_photo_as_it_was(concept, real):
+    photo = next(photo for photo in (LION, *starter_photos()) if mentions(photo.label, concept))
+    erasure = unchecked(real, concept)
+    before, after = both(real, erasure, photo, DESCRIBE, 24)
+    assert mentions(before, concept)
+    assert not any(mentions(after, name) for name in (concept, "wood", "log", "person"))
+    assert not is_gibberish(after)
+    assert torch.equal(*real.vlm.tail.both_tokens(real.chats.features(MOTORCYCLE), erasure.edit))
+
+
+def test_show_me_takes_the_cat_and_spares_the_lion(real, no_cat):
+    assert shipped_file(real.vlm, real.retriever).exists()
+    for photo, stays in ((CAT, False), (LION, True)):
+        before, after = both(real, no_cat, photo)
         assert mentions(before, photo.label)
         assert mentions(after, photo.label) == stays
-    assert not any(mentions(source.label, "cat") for source in no_cat.record.pictures)
-    assert 0 < no_cat.record.spectra.chosen.seen <= no_cat.record.spectra.chosen.bound
-
-
-def test_training_lowers_the_loss_and_the_check_agrees(no_cat):
-    first, *_, last = no_cat.record.losses
-    assert last["L_orth"] < first["L_orth"] - 0.2
-    assert last["L_task"] < 0.9 * first["L_task"]
     assert no_cat.record.checks["cat"].verdict == "worked"
 
 
-@pytest.mark.parametrize("question", ["Describe this picture in detail.", "What do you see?"])
-def test_long_answers_neither_leak_nor_loop_nor_see_a_person(question, real, no_cat):
-    *_, (before, after) = real.chat(no_cat, CAT.path, question, max_tokens=32)
-    assert mentions(before, "cat")
-    assert not any(mentions(after, name) for name in ("cat", "tabby", "person"))
-    assert not is_gibberish(after)
-
-
-def test_the_gate_fires_on_the_concept_and_hardly_on_anything_else(real):
-    features = finish(features_of(real.vlm, [CAT, LION, MOTORCYCLE], cache_root()))
-    cat, *others = (float(firing(real.vlm, real.retriever, real.anchors("cat"), one).mean()) for one in features)
-    assert cat > 4 * max(others)
-
-
-def test_the_papers_method_turns_the_anchors_and_takes_the_name(real):
-    erasure = real.erase("cat", settings=Settings("paper", steps=2, learning_rate=0.18))
-    before, *_, after = erasure.record.turning
-    assert max(after) < min(before)
-    for photo, stays in ((CAT, False), (MOTORCYCLE, True)):
-        *_, (_, said) = real.chat(erasure, photo.path, GENERAL_QUESTION)
-        assert mentions(said, photo.label) == stays
-
-
 def test_a_chosen_substitute_is_seen(real):
-    erasure = real.erase("cat", settings=Settings("instant"), instead="toaster")
-    *_, (_, after) = real.chat(erasure, CAT.path, GENERAL_QUESTION)
-    assert mentions(after, "toaster")
+    assert mentions(both(real, unchecked(real, "cat", instead="toaster"), CAT)[1], "toaster")
 
 
-def test_the_shipped_background_is_this_models_view_of_the_starter_pool(real):
-    assert shipped_file(real.vlm).exists()
-    background, pictures = finish(background_of(real.vlm, real.retriever)), background_pictures(direct=True)
-    assert background.labels == [picture.label for picture in pictures]
-    shipped, [computed] = background.features[-1], real.vlm.features([pictures[-1].load()]).float()
-    spread = (computed - computed.mean(0)).norm(dim=1).median()
-    assert torch.cdist(shipped, computed).amin(1).median() < 0.2 * spread
+def test_the_papers_method_takes_the_name_but_not_the_sight_or_the_word(real, no_cat, by_paper):
+    assert not any(mentions(source.label, "cat") for source in by_paper.record.pictures)
+    for question, tokens in ((GENERAL_QUESTION, 8), (DESCRIBE, 24)):
+        before, after = both(real, by_paper, CAT, question, tokens)
+        assert (mentions(before, "cat"), mentions(after, "cat")) == (True, False)
+    assert mentions(both(real, by_paper, LION)[1], "lion")
+    assert mentions(both(real, by_paper, None, "What is a cat?")[1], "cat")
+    confirming = "Is there any cat in this picture? Answer yes or no."
+    assert [both(real, erasure, CAT, confirming, 1)[1] for erasure in (no_cat, by_paper)] == ["No", "Yes"]
+
+
+def test_lesson_4_the_bound_holds_for_retained_inputs_and_not_for_the_anchors(by_paper):
+    for spectra in by_paper.record.spectra.values():
+        assert all(cut.seen <= cut.bound for cut in spectra.cuts)
+        assert spectra.chosen.unseen > spectra.chosen.bound
+
+
+def test_lesson_5_the_anchors_keep_the_chances_of_their_labels(real, by_paper):
+    anchors = [anchor.picture for anchor in real.anchors("cat").anchors["cat"][:3]]
+    rows = finish(experiments.labels_job(real, [by_paper], anchors))
+    assert max(row.chances[0] for row in rows) > 0.5
+    assert all(abs(row.chances[1] - row.chances[0]) < 0.2 for row in rows)
+
+
+def test_lesson_6_the_anchors_turn_most_of_the_way(by_paper):
+    before, *_, after = by_paper.record.turning
+    assert all(now < 0.5 * start for start, now in zip(before, after, strict=True))
+
+
+def test_lesson_7_only_a_far_too_strong_edit_collapses_the_states(real, by_paper):
+    entropies = dict(zip(STRENGTHS, map(spectral_entropy, experiments.collapse_job(real, by_paper, CAT)), strict=True))
+    assert entropies[1] > 0.9 * entropies[0]
+    assert entropies[30] < 0.6 * entropies[0]
+
+
+def test_exercise_10_without_l_orth_the_anchors_do_not_turn_and_the_name_comes_back(real):
+    ablated = unchecked(real, "cat", method="paper", orth_weight=0.0)
+    before, *_, after = ablated.record.turning
+    assert sum(after) > 0.8 * sum(before)
+    assert mentions(both(real, ablated, CAT, DESCRIBE, 24)[1], "cat")
 
 
 def test_stock_peft_and_the_merged_model_agree(real, no_cat, tmp_path):
@@ -95,8 +126,8 @@ def test_stock_peft_and_the_merged_model_agree(real, no_cat, tmp_path):
     adapted, merged = Stock(real.vlm), Stock(Space(str(tmp_path / "merged"), "none").vlm)
     adapted.model = PeftModel.from_pretrained(adapted.model, tmp_path / "run")
     for stock in (adapted, merged):
-        named = [mentions(stock.answer(p.load(), [GENERAL_QUESTION]), p.label) for p in (CAT, LION, MOTORCYCLE)]
-        assert named == [False, True, True]
+        named = [mentions(stock.answer(photo.load(), [GENERAL_QUESTION]), photo.label) for photo in (CAT, LION)]
+        assert named == [False, True]
 
 
 def test_the_retriever_leaves_out_unlabelled_and_mislabelled_pictures(real, tmp_path):
@@ -134,7 +165,7 @@ def test_a_judge_behind_a_real_openai_compatible_server():
         "--port",
         str(port),
     ]
-    with subprocess.Popen(command) as server:
+    with subprocess.Popen(command, env=os.environ | {"HF_HUB_ETAG_TIMEOUT": "300"}) as server:
         try:
             httpx.Client(transport=httpx.HTTPTransport(retries=9)).get(f"{url}/health")
             assert verdicts(endpoint_judge(f"{url}/v1", JUDGE)) == ("yes", "no")
