@@ -70,7 +70,8 @@ def test_the_papers_method_is_a_lora_of_the_language_model_that_starts_from_zero
     made = space.erase("mango", pool, settings=Settings("paper", steps=3, rank=3, layers=1))
     assert {path: len(lora.key) for path, lora in made.edit.layers.items()} == {space.vlm.decoder.paths[-1]: 3}
     first, *_, last = made.record.losses
-    assert first["L_task"] == 0 < last["L_task"]
+    other_start = space.erase("mango", pool, settings=Settings("paper", steps=1, rank=5, seed=1))
+    assert other_start.record.losses[0] == pytest.approx(first, rel=0.01)
     assert last["L_orth"] < first["L_orth"]
 
 

@@ -63,7 +63,8 @@ def planted(models, tmp_path_factory):
 @pytest.mark.parametrize("method", [name for name, method in METHODS.items() if method.needs_photos])
 def test_each_baseline_that_sees_photos_removes_a_planted_concept(method, planted):
     space, pool, unseen = planted
-    erasure = space.erase("mango", pool, question=QUESTION, settings=Settings(method))
+    settings = Settings(method, steps=40)  # this model is far surer of its few names than a real one
+    erasure = space.erase("mango", pool, question=QUESTION, settings=settings)
     assert chance(space, unseen["mango"], "mango") > 0.9
     assert chance(space, unseen["mango"], "mango", erasure.edit) < 0.1
 

@@ -3,15 +3,12 @@
 import json
 import os
 import shutil
-from contextvars import Context
+from contextvars import copy_context
 from dataclasses import dataclass, field
 from functools import partial
-from types import SimpleNamespace
 from urllib.parse import parse_qsl, urlsplit
 
 import pytest
-from gradio.context import LocalContext
-from starlette.datastructures import Headers
 
 from space_demo.erase import preparing
 from space_demo.hosting import gpu, upkeep, zero_gpu
@@ -62,14 +59,14 @@ class Scheduler:
 @pytest.fixture
 def scheduler(monkeypatch):
     from spaces.config import Config
-    from spaces.zero import utils
+    from spaces.zero import lifecycle, utils
     from spaces.zero.wrappers._worker import Worker
 
     scheduler = Scheduler()
     with loopback(lambda handler: scheduler.respond(handler)) as url:
         monkeypatch.setenv("SPACES_ZERO_GPU", "true")
         shutil.rmtree(cache_root() / upkeep.RESULTS, ignore_errors=True)  # which other tests may have made
-        monkeypatch.setattr(Config, "zero_gpu", True)
+        monkeypatch.setattr(lifecycle, "_zerogpu_mode_enabled", True)
         monkeypatch.setattr(Config, "zero_device_api_url", url)
         monkeypatch.setattr(utils, "self_cgroup_device_path", lambda: "/")
         monkeypatch.setattr(Worker, "initialize", lambda _: None)
@@ -85,11 +82,12 @@ def service(hosting, scheduler):
 
 
 def arrive(service, token="theirs"):
+    from spaces.zero import context
+
     session = Session(service, service.visitors.new())
     if token:
-        session.caller.context = Context()
-        request = SimpleNamespace(headers=Headers({"x-ip-token": token}))
-        session.caller.context.run(LocalContext.request.set, request)
+        with context.set_context_var(context.ZeroGPUContext(headers={"x-ip-token": token})):
+            session.caller.context = copy_context()
     act(session, "arrive")
     act(session, "method", value="space")
     act(session, "setting", name="steps", value="2")

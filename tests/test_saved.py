@@ -38,6 +38,7 @@ def test_each_released_format_opens_whole_and_answers_as_in_stock_peft(number, m
     assert written.items() <= rewritten.items()
 
     space = Space(models["idefics3"], dtype="float32")
+    space.vlm.revision = saved.record.revision  # the tiny model is drawn afresh for each run of the tests
     stock, image = Stock(space.vlm), Picture.at(photo).load()
     stock.model = PeftModel.from_pretrained(stock.model, folder)
     pixels = stock.inputs(image, ["?"]).pixel_values

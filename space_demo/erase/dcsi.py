@@ -57,14 +57,16 @@ def train(task: Task, method: Method, start: Edit | None) -> Steps[Training]:
     yield Progress("Finding the null space")
     general = [one.original for one in recorded if one.sample.role == Role.GENERAL]
     others = [one.original for one in particular[:BATCH]]
-    states = torch.cat([one.hidden for one in others])
+    width, length = others[0].hidden.shape[1], float(torch.cat([one.lengths for one in others]).median())
     inputs = dict(zip(paths, torch.cat([one.reply_inputs for one in others], dim=1), strict=True))
     retained = _retained(paths, general) if method.projector else {}
     covariances = {path: Covariance.of(rows.to(vlm.device)) for path, rows in retained.items()}
     share = settings.epsilon if settings.projector else 1  # so large an ε protects nothing
     spaces = {path: covariance.null_space(share * covariance.energy) for path, covariance in covariances.items()}
     dice = torch.Generator().manual_seed(settings.seed)
-    loras = {path: TrainedLora.start(inputs[path], states, settings.rank, spaces.get(path), dice) for path in paths}
+    loras = {
+        path: TrainedLora.start(inputs[path], width, length, settings.rank, spaces.get(path), dice) for path in paths
+    }
 
     losses, leanings = yield from _descend(task, method, loras, batches)
     named = [sample for sample in samples if sample.role == Role.NAMED]

@@ -9,7 +9,8 @@ from space_demo.erase.projector import NullSpace
 from space_demo.vlm.edit import Lora
 
 FIRST_KEY = 0.2  # what is left of a random key reads noise, so it starts small
-WRITE_SCALE = 0.02  # a step of the write, beside one of the key
+TUNED_NEURONS = 2560  # Adam moves each of a key's entries alike, so a wider layer would learn faster
+WRITE_SCALE = 0.0185  # a step of the write, beside one of the key
 
 
 @dataclass(frozen=True)
@@ -24,17 +25,17 @@ class TrainedLora:
 
     @classmethod
     def start(
-        cls, inputs: Tensor, states: Tensor, rank: int, null_space: NullSpace | None, dice: torch.Generator
+        cls, inputs: Tensor, width: int, length: float, rank: int, null_space: NullSpace | None, dice: torch.Generator
     ) -> "TrainedLora":
-        """`inputs` are some that the layer reads, and `states` some that it writes into."""
-        neurons, width = inputs.shape[-1], states.shape[-1]
+        """`inputs` are some that the layer reads, and `length` is that of a typical final state."""
+        neurons = inputs.shape[-1]
         rank = min(rank, neurons, width)
         return cls(
             free_key=(FIRST_KEY * torch.randn(rank, neurons, generator=dice)).requires_grad_(),
             free_write=torch.zeros(width, rank, requires_grad=True),
             null_space=null_space,
-            key_unit=1 / float(inputs.float().norm(dim=-1).median()),
-            write_unit=WRITE_SCALE * float(states.float().norm(dim=-1).median()) / width**0.5,
+            key_unit=(TUNED_NEURONS / neurons) ** 0.5 / float(inputs.float().norm(dim=-1).median()),
+            write_unit=WRITE_SCALE * length / width**0.5,
         )
 
     def lora(self, null_space: NullSpace | None = None) -> Lora:

@@ -16,9 +16,11 @@ class Recipe:
     least_gain: float = 4.0  # under it, the neuron's bend is too soft to be a threshold
     most_gain: float = 32.0
 
-    # Its write is the calibration's, with these factors on the filler, the concept's look and the substitute's.
-    plain_strengths: tuple[float, float, float] = (0.6, 1.4, 0.0)  # more filler turns a whole caption into "Object."
-    substitute_strengths: tuple[float, float, float] = (1.75, 1.75, 3.0)
+    # Its write is the calibration's, with a factor on each part.
+    filler_strength: float = 0.6  # more turns a whole caption into the one word "Object."
+    fading_strength: float = 1.4  # on the concept's look
+    swap_strength: float = 1.75  # on both of those, where there is a substitute
+    substitute_strength: float = 3.0  # and on its look
 
     # A category whose kinds are less like it than this needs a gate for each kind.
     least_likeness: float = 0.45

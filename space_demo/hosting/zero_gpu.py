@@ -45,7 +45,7 @@ class Returned:
 class ZeroGpu:
     def __init__(self, perform: Callable[..., Steps[Any]]) -> None:
         """`perform(*args)` runs in the fork. All that it takes, yields and returns is pickled."""
-        import spaces
+        import spaces.zero
 
         def forked(_seconds: int, *args: object) -> Iterator[object]:
             try:
@@ -53,6 +53,7 @@ class ZeroGpu:
             except SpaceError as error:
                 yield error  # raised across the fork, it would lose its message
 
+        self._quota_error = spaces.zero.ZeroGPUQuotaExceeded
         self._forked = spaces.GPU(duration=lambda seconds, *_args: seconds)(forked)
 
     def run(self, caller: Caller, seconds: int, *args: object) -> Steps[Any]:
@@ -65,12 +66,13 @@ class ZeroGpu:
             yield Progress("Asking for a GPU")
             time.sleep(0.1)
         try:
-            return (yield from _unpacked(self._forked(seconds, *args), caller.context.copy()))
+            context = caller.context.copy()
+            return (yield from _unpacked(context.run(self._forked, seconds, *args), context))
         except SpaceError:
             raise
-        except Exception as error:  # `spaces` tells its refusals apart only by their titles
+        except Exception as error:
             logging.getLogger(__name__).warning("ZeroGPU did not finish a job: %s", error)
-            caller.tell(QUOTA_SPENT if "quota" in getattr(error, "title", "") else NO_GPU)
+            caller.tell(QUOTA_SPENT if isinstance(error, self._quota_error) else NO_GPU)
             raise Refused from error
 
 

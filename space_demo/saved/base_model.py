@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from huggingface_hub import get_hf_file_metadata, hf_hub_url
+from huggingface_hub import constants, get_hf_file_metadata, hf_hub_url
 from huggingface_hub.errors import EntryNotFoundError
 from huggingface_hub.utils import httpx
 
@@ -41,7 +41,7 @@ def _is_download_of(published: Checkpoint, local: Checkpoint) -> bool:
     try:
         for file in Path(local.name).glob("*.safetensors"):
             address = hf_hub_url(published.name, file.name, revision=published.revision)
-            if get_hf_file_metadata(address).etag != digest_of(file):
+            if get_hf_file_metadata(address, timeout=constants.HF_HUB_ETAG_TIMEOUT).etag != digest_of(file):
                 return False
     except EntryNotFoundError:
         return False

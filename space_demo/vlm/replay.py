@@ -26,6 +26,7 @@ class Recording:
 
     replies: list[list[int]]  # the ids of each
     hidden: Tensor  # [reply slots, width], as the first adapted layer reads them
+    lengths: Tensor  # [reply slots]: of the states as they leave the last layer
     positions: Tensor  # [reply slots]
     sees_prompt: Tensor  # [reply slots, prompt slots]
     sees_reply: Tensor  # [reply slots, reply slots]
@@ -48,7 +49,7 @@ class Recording:
 
         hidden = decoder.run(context.embed(slots), slots.positions, slots.mask, layers=slice(None, -layers))
         cache, by_path = DynamicCache(), dict[str, Tensor]()
-        decoder.run(hidden, slots.positions, slots.mask, cache, layers=slice(-layers, None), inputs=by_path)
+        final = decoder.run(hidden, slots.positions, slots.mask, cache, layers=slice(-layers, None), inputs=by_path)
         keys_and_values = torch.stack([torch.cat([layer.keys, layer.values]) for layer in cache.layers[-layers:]])
         inputs = torch.cat(list(by_path.values()))
         [prompt_slots] = torch.where(~in_reply)
@@ -57,6 +58,7 @@ class Recording:
         return cls(
             replies=replies,
             hidden=hidden[0, in_reply].cpu(),
+            lengths=final[0, in_reply].float().norm(dim=-1).cpu(),
             positions=slots.positions[0, in_reply].cpu(),
             sees_prompt=sees[:, ~in_reply.cpu()],
             sees_reply=sees[:, in_reply.cpu()],

@@ -21,7 +21,7 @@ class Writes:
     shared: Tensor  # [2, width]: the same for every concept
     weights: Tensor  # [2, 3]: of the looks of the whole name, of what sets it apart, and of the substitute
 
-    def scaled(self, filler: float, concept: float, substitute: float) -> "Writes":
+    def scaled(self, filler: float, concept: float, substitute: float = 0.0) -> "Writes":
         return Writes(filler * self.shared, torch.tensor([concept, concept, substitute]) * self.weights)
 
     def of(self, looks: Looks, name: Name, substitute: Tensor | None = None) -> Tensor:

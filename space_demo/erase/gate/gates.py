@@ -101,5 +101,6 @@ def _gated_kinds(task: Task, concept: str) -> Sequence[str]:
 def _write(task: Task, name: Name, concept: str) -> Tensor:
     looks, writes = task.calibration.looks, task.calibration.writes
     if substitute := task.concepts.instead.get(concept):
-        return writes.scaled(*RECIPE.substitute_strengths).of(looks, name, centred(task.retriever, [substitute])[0])
-    return writes.scaled(*RECIPE.plain_strengths).of(looks, name)
+        writes = writes.scaled(RECIPE.swap_strength, RECIPE.swap_strength, RECIPE.substitute_strength)
+        return writes.of(looks, name, centred(task.retriever, [substitute])[0])
+    return writes.scaled(RECIPE.filler_strength, RECIPE.fading_strength).of(looks, name)
