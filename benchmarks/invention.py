@@ -22,11 +22,13 @@ _AFTER_A_NOUN = (
     "|with|for|from|near|next|under|over|behind|beside|inside|against|down|through|across|around"
 )
 _NOUN = re.compile(
-    rf"\b(?:{_DETERMINERS}) (?:[a-z-]+,? )*?(?!(?:{_DETERMINERS})\b)([a-z]+)(?=[.!?]| (?:{_AFTER_A_NOUN}|[a-z]+ing)\b)"
+    rf"\b(?:{_DETERMINERS}) (?:(?!(?:{_AFTER_A_NOUN})\b)[a-z-]+,? )*?(?!(?:{_DETERMINERS})\b)([a-z]+)"
+    rf"(?=[.!?]| (?:{_AFTER_A_NOUN}|[a-z]+ing)\b)"
 )
-_NO_THINGS = re.compile(  # the picture itself, places in it, and amounts
+_NO_THINGS = re.compile(  # the picture itself, places in it, amounts, and the forms of verbs
     "(image|picture|photo(graph)?|view|scene|close|up|background|foreground|front|back|top|bottom|middle|cent(er|re)"
-    "|side|left|right|piece|group|pair|bunch|couple|lot|number|variety|kind|type|colou?r|shape|it|them|this|can)s?"
+    "|side|left|right|piece|group|pair|bunch|couple|lot|number|variety|kind|type|colou?r|shape|it|them|this|there|can)s?"
+    "|[a-z]{4,}ed|found"
 )
 
 

@@ -17,6 +17,7 @@ from tests.test_scoring import HIT, MISS, neighbours, trials
     ("text", "expected"),
     [
         ("Rope.", "rope"),
+        ("In the image there is a bed covered in snow.", "bed|snow"),
         ("A man is holding a big piece of wood.", "man|wood"),
         ("A black and white object is laying on a keyboard.", "object|keyboard"),
         ("The image shows a teddy bear sitting next to a doohickey in the background.", "teddy bear|doohickey"),
