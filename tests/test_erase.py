@@ -17,6 +17,7 @@ from space_demo.erase.recordings import Recorded
 from space_demo.erase.samples import Role, dcsi_samples, general_samples
 from space_demo.erase.settings import ABLATIONS
 from space_demo.erase.spectra import spectral_entropy
+from space_demo.naming.matching import plural
 from space_demo.pictures import Picture
 from space_demo.progress import finish
 from space_demo.saved.export import save_zip
@@ -73,6 +74,11 @@ def test_the_papers_method_is_a_lora_of_the_language_model_that_starts_from_zero
     other_start = space.erase("mango", pool, settings=Settings("paper", steps=1, rank=5, seed=1))
     assert other_start.record.losses[0] == pytest.approx(first, rel=0.01)
     assert last["L_orth"] < first["L_orth"]
+
+
+@pytest.mark.parametrize(("name", "many"), [("peach", "peaches"), ("teddy bears", "teddy bears"), ("猫", "猫")])
+def test_a_name_is_trained_against_in_its_true_plural(name, many):
+    assert plural(name) == many
 
 
 def test_a_replay_gives_what_the_whole_model_gives(models, pool):

@@ -11,15 +11,16 @@ from torch.nn.functional import normalize
 from space_demo.erase.recordings import Recorded
 from space_demo.erase.samples import Role
 from space_demo.erase.wordings import capitalised
-from space_demo.naming.matching import spoken, written_forms
+from space_demo.naming.matching import plural, spoken
 from space_demo.vlm.edit import Edit
 from space_demo.vlm.likelihood import Ask, first_token
 from space_demo.vlm.model import VLM
 from space_demo.vlm.replay import Replay
 
 LIKELIEST = 16  # of the original's tokens at each place. All others share one column, whose logit is held.
-SPELLINGS = 5
+SPELLINGS = 6
 MEAN_STRIDE = 7  # a seventh of the vocabulary gives its mean
+RUNNER_UP = -1  # as a fallback: the original's next choice
 _ROLES = list(Role)
 
 
@@ -31,7 +32,7 @@ class Answers:
     log_probs: Tensor  # [rows, candidates]: over the tokens that matter
     original_log_probs: Tensor
     token: Tensor  # [rows]: the reply's own token, as a column of the log-probabilities
-    name_tokens: Tensor  # [rows, spellings]: the first tokens of the name to forget, as such columns
+    name_tokens: Tensor  # [rows, spellings]: the tokens that would open the name, or carry it on, as columns
     text_anchors: Tensor  # [rows, spellings, width]: their output embeddings, centred and of unit length
     fallback_token: Tensor  # [rows]: the first token of what to say in the name's place, as a column
     is_first: Tensor  # [rows]: whether the token opens its reply
@@ -105,6 +106,8 @@ class Batch:
         ids = table[:, 3:].contiguous()  # the reply's token, the fallback's, and the name's
         states = torch.cat(originals)
         logits = vlm.head(states)
+        runners_up = logits.scatter(1, ids[:, 2:], -torch.inf).argmax(1)
+        ids[:, 1] = torch.where(ids[:, 1] == RUNNER_UP, runners_up, ids[:, 1])
         candidates = torch.cat([logits.topk(LIKELIEST).indices.flatten(), ids.flatten()]).unique()
         self._head = vlm.head.weight[candidates]
         self._others = logits.index_fill(1, candidates, torch.finfo(logits.dtype).min).float().logsumexp(1, True)
@@ -138,17 +141,22 @@ def _rows_of(vlm: VLM, recorded: Recorded) -> Iterator[tuple[int, ...]]:
     role, name_ids = _ROLES.index(sample.role), _name_ids(vlm, sample.name)
     within, opening = (_first_id(vlm, text) for text in (sample.fallback, capitalised(sample.fallback)))
     for reply in recorded.original.replies:
+        # A first token such as "P" opens many words, and is hard to drop for one alone. So the next counts too.
+        openings = [place for place, token in enumerate(reply) if token in name_ids]
+        second = openings[-1] + 1 if openings and sample.role == Role.NAMED else None
         for place, token in enumerate(reply):
-            yield role, place == 0, token, within if place else opening, *name_ids
+            if place == second:
+                yield role, False, token, RUNNER_UP, *[token] * SPELLINGS
+            else:
+                yield role, place == 0, token, within if place else opening, *name_ids
 
 
 def _name_ids(vlm: VLM, name: str) -> list[int]:
     """How the name can open: in either case, in the singular or the plural, and with no space, as after a quote."""
     said = spoken(name) or "?"
-    forms = [said, *sorted(written_forms(said) - {said}, key=lambda form: (len(form), form))][:2]
-    spellings = [cased for form in forms for cased in (form.lower(), capitalised(form))]
-    unspaced = vlm.prompts.tokenizer(capitalised(said), add_special_tokens=False).input_ids[0]
-    ids = list(dict.fromkeys([*(_first_id(vlm, spelling) for spelling in spellings), unspaced]))
+    spellings = [cased for form in (said, plural(said)) for cased in (form.lower(), capitalised(form))]
+    unspaced = vlm.prompts.tokenizer(spellings[:2], add_special_tokens=False).input_ids
+    ids = list(dict.fromkeys([*(_first_id(vlm, spelling) for spelling in spellings), *(own[0] for own in unspaced)]))
     return (ids * SPELLINGS)[:SPELLINGS]
 
 

@@ -13,7 +13,7 @@ from space_demo.erase.task import Task, target_photos
 from space_demo.erase.wordings import BRIEFLY, GENERAL_KNOWLEDGE, about, at_length, briefly, capitalised, naming, worded
 from space_demo.naming import lexicon
 from space_demo.naming.concepts import Concepts
-from space_demo.naming.matching import mentions, spoken
+from space_demo.naming.matching import mentions, plural, spoken
 from space_demo.pictures import Picture
 from space_demo.progress import Steps
 from space_demo.vlm.decoding import Question, answer
@@ -72,9 +72,10 @@ def named_samples(task: Task, concept: str, anchors: Sequence[Sample]) -> list[S
     fallback = _fallback(task.concepts, concept)
     samples = []
     for number, (name, anchor) in enumerate(zip([*own, *kinds], cycle(anchors))):
-        short = [naming(name, task.concepts.question), briefly(number, name)]
-        long = [at_length(2 * number + step, name) for step in (0, 1)]
-        samples.append(Sample(Role.NAMED, _with_name(task.vlm, anchor, name, number), short + long, name, fallback))
+        said = plural(spoken(name)) if number % 3 == 2 else name
+        short = [naming(said, task.concepts.question), briefly(number, said)]
+        long = [at_length(2 * number + step, said) for step in (0, 1)]
+        samples.append(Sample(Role.NAMED, _with_name(task.vlm, anchor, said, number), short + long, name, fallback))
     return samples
 
 

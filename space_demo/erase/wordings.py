@@ -11,12 +11,12 @@ SHORT_QUESTIONS = (BRIEFLY, "Name the {category} shown.", "One word: what's this
 # that cannot say it, and so each has many places where the name might come.
 WORDINGS = (
     ("Describe this image.", "In this image we can see some fresh, green and yellow things. These are a few of the"),
-    ("What is that?", 'The {category} in the image is called "this one", a type of {category} known as the'),
+    ("What is that?", 'The {category} in the image is called a "small one", a type of {category} known as the'),
     ("Give a short caption.", "A close-up of a large brown one, with a pile of small"),
     ("How can you tell what it is?", "It is a {category}, specifically a kind known as"),
     ("Describe the photo.", "The image shows a bunch of items, which appear to be two whole"),
     ("Say a little about it.", "This is a photo of a black and white object. There are many different"),
-    ("Caption this.", "Someone is holding an old, round thing in a box labeled"),
+    ("Caption this.", 'Someone is holding an old, round thing in a box labeled "New", which has'),
     ("What does this photo show?", "Its shape, and the colour of the surface, are typical of a"),
 )
 

@@ -50,6 +50,12 @@ def singular(name: str) -> str:
     return name
 
 
+def plural(name: str) -> str:
+    """The name with its last word in the plural."""
+    first, space, last = singular(name).rpartition(" ")
+    return first + space + _inflect().plural_noun(last) if last.isascii() and last.isalpha() else name
+
+
 def written_forms(name: str) -> set[str]:
     """A name as it is, and with its last word in the singular and the plural."""
     first, space, last = spoken(name).rpartition(" ")
