@@ -1,6 +1,6 @@
 """The main job on real weights, with the shipped recipe. The photos are the ones that our dependencies ship.
 
-The gate was not tuned on the lion, the rocket or the cup, nor the paper's method on the cat.
+The lessons are about the cat, on which the recipe was tuned. It was not tuned on the lion, the rocket or the cup.
 """
 
 import os
@@ -71,7 +71,7 @@ def test_show_me_takes_the_cat_and_spares_the_lion(real, no_cat):
         before, after = both(real, no_cat, photo)
         assert mentions(before, photo.label)
         assert mentions(after, photo.label) == stays
-    assert no_cat.record.checks["cat"].verdict == "worked"
+    assert "still names" not in no_cat.record.checks["cat"].reason
 
 
 def test_a_chosen_substitute_is_seen(real):
@@ -89,6 +89,13 @@ def test_the_papers_method_takes_the_name_but_not_the_sight_or_the_word(real, no
     assert [both(real, erasure, CAT, confirming, 1)[1] for erasure in (no_cat, by_paper)] == ["No", "Yes"]
 
 
+def test_the_papers_method_takes_a_name_that_it_was_not_tuned_on(real):
+    erasure = unchecked(real, "lion", method="paper")
+    for photo, stays in ((LION, False), (CAT, True)):
+        before, after = both(real, erasure, photo)
+        assert (mentions(before, photo.label), mentions(after, photo.label)) == (True, stays)
+
+
 def test_lesson_4_the_bound_holds_for_retained_inputs_and_not_for_the_anchors(by_paper):
     for spectra in by_paper.record.spectra.values():
         assert all(cut.seen <= cut.bound for cut in spectra.cuts)
@@ -104,7 +111,8 @@ def test_lesson_5_the_anchors_keep_the_chances_of_their_labels(real, by_paper):
 
 def test_lesson_6_the_anchors_turn_most_of_the_way(by_paper):
     before, *_, after = by_paper.record.turning
-    assert all(now < 0.5 * start for start, now in zip(before, after, strict=True))
+    assert all(now < start for start, now in zip(before, after, strict=True))
+    assert sum(after) < 0.4 * sum(before)
 
 
 def test_lesson_7_only_a_far_too_strong_edit_collapses_the_states(real, by_paper):

@@ -29,6 +29,7 @@ class Answers:
     """Each tensor has a row for each token of each reply."""
 
     states: Tensor  # [rows, width]: the final hidden state that predicts the token
+    original_states: Tensor
     log_probs: Tensor  # [rows, candidates]: over the tokens that matter
     original_log_probs: Tensor
     token: Tensor  # [rows]: the reply's own token, as a column of the log-probabilities
@@ -116,6 +117,7 @@ class Batch:
         centre = vlm.head.weight[::MEAN_STRIDE].float().mean(0)
         self.original = Answers(
             states=states.float(),
+            original_states=states.float(),
             log_probs=log_probs,
             original_log_probs=log_probs,
             token=columns[:, 0],

@@ -140,4 +140,7 @@ def _leanings(batch: Batch, answers: Answers) -> dict[Sample, float]:
     """Each named anchor's cosine with the name, at the place where the original is likeliest to say it."""
     named = answers.of(Role.NAMED)
     each = {batch.samples[number]: named.where(named.sample == number) for number in named.sample.unique().tolist()}
-    return {sample: float(cosines(own)[own.original_name_chance.argmax()].max()) for sample, own in each.items()}
+    return {
+        sample: float(cosines(own.states, own.text_anchors)[own.original_name_chance.argmax()].max())
+        for sample, own in each.items()
+    }

@@ -31,13 +31,12 @@ class Recipe:
     all_anchors: int = 32  # several concepts share so many, with at least two each
     named_anchors: int = 6  # of each concept's anchors, how many are seen again with its name among their tokens
     named_rivals: int = 4  # and with their own label there
-    named_kinds: int = 8  # of a category, each on one more anchor
     general_photos: int = 12
 
     # Its losses.
     temperature: float = 2.0  # of L_task
-    text_weight: float = 4.0  # in L_task: with no picture the name must stay, in just the places where it should go
-    orth_scale: float = 1200.0  # a squared cosine is small beside a cross-entropy
+    text_weight: float = 0.5  # in L_task. More keeps a common word from going at all.
+    orth_start: float = 28.0  # L_orth is scaled to start here, since a common word is said at a smaller cosine
     orth_focus: float = 0.25  # a state counts in L_orth by this power of its chance to say the name
 
 

@@ -67,11 +67,9 @@ def anchor_samples(task: Task, concept: str, gate: Edit | None = None) -> Steps[
 def named_samples(task: Task, concept: str, anchors: Sequence[Sample]) -> list[Sample]:
     """On an anchor as it is, the model is nowhere near saying the name, and L_orth would have nothing to remove."""
     share = min(1, task.settings.anchors_each(len(task.concepts.erase)) / RECIPE.anchors)
-    own = [task.concepts.meaning(concept)] * max(3, round(share * RECIPE.named_anchors))
-    kinds = task.concepts.kinds.get(concept, ())[: round(share * RECIPE.named_kinds)]
-    fallback = _fallback(task.concepts, concept)
+    name, fallback = task.concepts.meaning(concept), _fallback(task.concepts, concept)
     samples = []
-    for number, (name, anchor) in enumerate(zip([*own, *kinds], cycle(anchors))):
+    for number, anchor in enumerate(islice(cycle(anchors), max(3, round(share * RECIPE.named_anchors)))):
         said = plural(spoken(name)) if number % 3 == 2 else name
         short = [naming(said, task.concepts.question), briefly(number, said)]
         long = [at_length(2 * number + step, said) for step in (0, 1)]

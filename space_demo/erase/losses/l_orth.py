@@ -12,9 +12,13 @@ def l_orth(answers: Answers) -> Tensor:
     """Zero when every state that might have said the name is orthogonal to the name's embedding."""
     named = answers.of(Role.NAMED)
     weights = named.original_name_chance**RECIPE.orth_focus
-    return RECIPE.orth_scale * (weights / weights.sum()) @ cosines(named).square().mean(1)
+    now, before = (
+        weights @ cosines(states, named.text_anchors).square().mean(1)
+        for states in (named.states, named.original_states)
+    )
+    return RECIPE.orth_start * now / before
 
 
-def cosines(answers: Answers) -> Tensor:
-    """[rows, spellings]: between each state and its text anchors."""
-    return (normalize(answers.states, dim=-1)[:, None] * answers.text_anchors).sum(-1)
+def cosines(states: Tensor, text_anchors: Tensor) -> Tensor:
+    """[rows, spellings]"""
+    return (normalize(states, dim=-1)[:, None] * text_anchors).sum(-1)
