@@ -7,7 +7,7 @@ from space_demo.erase.selection import Selection
 from space_demo.pool.cache import features_of
 from space_demo.progress import finish
 from space_demo.scoring.asking import Asker
-from space_demo.scoring.check import DAMAGE, damage_exams, quick_check
+from space_demo.scoring.check import DAMAGE, damage_exams, losses_among, quick_check
 from space_demo.scoring.probes import looks_of, target_probes
 from space_demo.scoring.trials import GIBBERISH, Exam, Outcome, Trial, examine
 from space_demo.storage import cache_root
@@ -34,7 +34,7 @@ def agreement(
         [check] = finish(quick_check(asker.vlm, selection, treatment, selection.pictures, photo, features)).values()
         own = [trial for trial in trials if trial.probe not in DAMAGE]
         leaks = [trial.probe for trial in own if trial.after.hit or trial.after.flaw == GIBBERISH != trial.before.flaw]
-        harm = [trial.probe for trial in trials if trial.probe in DAMAGE and trial.after.hit < trial.before.hit]
+        harm = [trial.probe for trial in losses_among([trial for trial in trials if trial.probe in DAMAGE])]
         sides = {
             "verdict": (leaks + harm, check.verdict == "worked"),
             "verdict on leaks": (leaks, check.reason.startswith("The model no longer")),

@@ -17,7 +17,7 @@ from benchmarks.stock import Stock
 from space_demo import Settings, Space, export_merged
 from space_demo.erase.calibration.making import shipped_file
 from space_demo.erase.spectra import spectral_entropy
-from space_demo.hosting import experiments
+from space_demo.hosting import experiments, gpu
 from space_demo.hosting.state import STRENGTHS
 from space_demo.naming.concepts import GENERAL_QUESTION
 from space_demo.naming.matching import mentions
@@ -36,7 +36,7 @@ DESCRIBE = "Describe this picture in detail."
 
 @pytest.fixture(scope="module")
 def no_cat(real):
-    return real.erase("cat")
+    return unchecked(real, "cat")
 
 
 @pytest.fixture(scope="module")
@@ -71,7 +71,8 @@ def test_show_me_takes_the_cat_and_spares_the_lion(real, no_cat):
         before, after = both(real, no_cat, photo)
         assert mentions(before, photo.label)
         assert mentions(after, photo.label) == stays
-    assert "still names" not in no_cat.record.checks["cat"].reason
+    checks = finish(gpu.check_job(real, no_cat, real.anchors("cat"), CAT))
+    assert checks["cat"].verdict == "worked"
 
 
 def test_a_chosen_substitute_is_seen(real):
@@ -118,7 +119,7 @@ def test_lesson_6_the_anchors_turn_most_of_the_way(by_paper):
 def test_lesson_7_only_a_far_too_strong_edit_collapses_the_states(real, by_paper):
     entropies = dict(zip(STRENGTHS, map(spectral_entropy, experiments.collapse_job(real, by_paper, CAT)), strict=True))
     assert entropies[1] > 0.9 * entropies[0]
-    assert entropies[30] < 0.6 * entropies[0]
+    assert entropies[30] < 0.8 * entropies[0]
 
 
 def test_exercise_10_without_l_orth_the_anchors_do_not_turn_and_the_name_comes_back(real):

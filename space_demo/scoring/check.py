@@ -153,14 +153,20 @@ def verdict(
     return Check("partly", result) if found else Check("worked", result + _spared(others))
 
 
+def losses_among(others: Sequence[Trial]) -> list[Trial]:
+    """A small model says yes to much, so a look-alike counts only if the original can also name it."""
+    unknown = {trial.photo for trial in others if trial.probe == "neighbour named" and not trial.before.hit}
+    return [trial for trial in others if trial.photo not in unknown and trial.after.hit < trial.before.hit]
+
+
 def _harm(others: Sequence[Trial]) -> list[str]:
-    lost = [trial for trial in others if trial.after.hit < trial.before.hit]
+    lost = losses_among(others)
     subjects = {probe: [trial.subject for trial in lost if trial.probe == probe] for probe in DAMAGE}
     return [DAMAGE[probe] + f" ({', '.join(names)})" * all(names) for probe, names in subjects.items() if names]
 
 
 def _spared(others: Sequence[Trial]) -> str:
-    names = dict.fromkeys(trial.subject for trial in others if trial.subject and trial.before.hit)
+    names = dict.fromkeys(trial.subject for trial in others if trial.probe == "neighbour named" and trial.before.hit)
     return f" It still recognises: {', '.join(names)}." if names else ""
 
 
