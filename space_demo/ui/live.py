@@ -4,7 +4,6 @@ import asyncio
 import json
 from collections.abc import AsyncIterator
 from dataclasses import replace
-from functools import partial
 from typing import Annotated, Any
 
 from fastapi import APIRouter
@@ -62,7 +61,8 @@ async def _lines(streams: Streams, session: Session, asked: Shot) -> AsyncIterat
         yield json.dumps({"problem": str(error)}) + "\n"
         return
     inbox = asyncio.Queue[News | None]()
-    unwanted = streams.start(session, frame, partial(asyncio.get_running_loop().call_soon_threadsafe, inbox.put_nowait))
+    loop = asyncio.get_running_loop()
+    unwanted = streams.start(session, frame, lambda news: loop.call_soon_threadsafe(inbox.put_nowait, news))
     try:
         while (news := await inbox.get()) is not None:
             yield json.dumps(_shown(news, frame)) + "\n"

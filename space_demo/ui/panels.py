@@ -84,14 +84,15 @@ class PanelsView:
     def attack(self) -> list[list[Trial]] | None:
         """The trials of the erased model, and those of a word ban."""
         selected = self.stage.selected
-        return selected and read_json(attack_file(selected, self.stage.photo), list[list[Trial]])
+        return read_json(attack_file(selected, self.stage.photo), list[list[Trial]]) if selected else None
 
     def report_card(self) -> Markup | None:
         path = self.stage.selected and report_file(self.stage.selected, self.stage.testing)
         return _report_card(path, path.stat().st_mtime_ns) if path and path.exists() else None
 
     def comparison(self) -> WhatIf | None:
-        return self.stage.selected and comparison_of(self.stage.visitor, self.stage.selected, self.stage.testing)
+        stage = self.stage
+        return comparison_of(stage.visitor, stage.selected, stage.testing) if stage.selected else None
 
     @cached_property
     def compared(self) -> list[StoredErasure]:

@@ -7,6 +7,7 @@ first adapted layer on, and they attend to the recorded keys and values of the r
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -50,7 +51,8 @@ class Recording:
         hidden = decoder.run(context.embed(slots), slots.positions, slots.mask, layers=slice(None, -layers))
         cache, by_path = DynamicCache(), dict[str, Tensor]()
         final = decoder.run(hidden, slots.positions, slots.mask, cache, layers=slice(-layers, None), inputs=by_path)
-        keys_and_values = torch.stack([torch.cat([layer.keys, layer.values]) for layer in cache.layers[-layers:]])
+        cached: list[Any] = cache.layers[-layers:]
+        keys_and_values = torch.stack([torch.cat([layer.keys, layer.values]) for layer in cached])
         inputs = torch.cat(list(by_path.values()))
         [prompt_slots] = torch.where(~in_reply)
         kept_slots = prompt_slots[torch.linspace(0, len(prompt_slots) - 1, min(kept, len(prompt_slots))).long()]

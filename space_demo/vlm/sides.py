@@ -46,8 +46,8 @@ class Sides(Context):
         """Whether both read the same picture with the same edit."""
         if self.tokens is None or other.tokens is None or self.updates.keys() != other.updates.keys():
             return False
-        mine, theirs = (chain([one.tokens], *one.updates.values()) for one in (self, other))
-        return all(map(torch.equal, mine, theirs))
+        mine, theirs = (chain(*one.updates.values()) for one in (self, other))
+        return self.tokens.equal(other.tokens) and all(map(torch.equal, mine, theirs))
 
     def logits(self, states: Tensor) -> Tensor:
         return self.vlm.rounded_head(states)[0] if self._rounded else super().logits(states)
