@@ -386,6 +386,7 @@ def test_show_me_and_the_eigenspectra(page):
     expect(side(page, "erased")).to_contain_text("Without cat")
     settle(page)
     open_panel(page, "Eigenspectra")
+    button(page, "Erase it with the paper’s method too").click()
     size = page.locator("#panel dd").first
     before = int(size.inner_text().split()[0])
     slide(page, "ε", 0)
