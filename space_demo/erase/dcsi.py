@@ -35,9 +35,8 @@ RETAINED_ROWS = 1000  # the most of the prompts’ inputs in Σ
 class Training:
     edit: Edit
     losses: list[dict[str, float]]  # of each step: the mean over its batches
-    turning: list[
-        list[float]
-    ]  # before each step and after the last: the cosine of the first concept's named anchors with its name
+    # Before each step and after the last: the cosine of each of the first concept's named anchors with its name.
+    turning: list[list[float]]
     spectra: dict[str, Spectra]  # by the layer's path
 
 

@@ -21,7 +21,7 @@ from space_demo.vlm.edit import Edit
 from space_demo.vlm.likelihood import Ask
 from space_demo.vlm.model import VLM
 
-ANYTHING = "object"
+LAST_FALLBACK = "object"
 
 
 class Role(StrEnum):
@@ -39,7 +39,7 @@ class Sample:
     tokens: Tensor | None  # its picture's, as the original model sees it
     asks: Sequence[Ask]
     name: str = ""  # the one to forget here
-    fallback: str = ANYTHING  # and what to say in its place
+    fallback: str = LAST_FALLBACK  # and what to say in its place
     gated_tokens: Tensor | None = None  # as the model in training sees the picture, if a gate fires on it
 
 
@@ -134,7 +134,7 @@ def _fallback(concepts: Concepts, concept: str) -> str:
     name = concepts.meaning(concept)
     categories = [spoken(category) for category in lexicon.ancestors(name) if not concepts.erases(category)]
     distinct = (category for category in categories if category[:3].lower() != name[:3].lower())
-    return spoken(concepts.instead.get(concept) or next(distinct, ANYTHING))
+    return spoken(concepts.instead.get(concept) or next(distinct, LAST_FALLBACK))
 
 
 def _with_name(vlm: VLM, anchor: Sample, name: str, number: int) -> Tensor:

@@ -94,10 +94,9 @@ def collapse_job(space: Space, erasure: Erasure, photo: Picture) -> list[list[fl
     vlm, edit = space.vlm, edit_of(space, erasure)
     tokens = vlm.tokens(space.chats.features(photo))
     [[caption]] = answer(vlm, tokens, [[ask(CAPTION, LONG)]])
-    recording = Recording.of(
-        vlm, tokens[0], [Ask(CAPTION, f"{caption.text} That is all.")], len(erasure.record.spectra)
-    )
-    return [spectrum(Replay(vlm, [recording]).states(edit.scaled(strength))) for strength in STRENGTHS]
+    reading = Ask(CAPTION, f"{caption.text} That is all.")  # the ending gives even a one-word caption a spectrum
+    replay = Replay(vlm, [Recording.of(vlm, tokens[0], [reading], len(erasure.record.spectra))])
+    return [spectrum(replay.states(edit.scaled(strength))) for strength in STRENGTHS]
 
 
 def labels_job(space: Space, erasures: Sequence[Erasure], anchors: Sequence[Picture]) -> Steps[list[Labelled]]:

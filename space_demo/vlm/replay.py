@@ -6,7 +6,6 @@ first adapted layer on, and they attend to the recorded keys and values of the r
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain
 from typing import Any
 
 import torch
@@ -93,7 +92,6 @@ class Replay:
         sees_prompt = widened([one.sees_prompt for one in recordings])
         sees_prompt[..., 0] |= ~self._is_real  # padding must see something
         self._mask = torch.cat([sees_prompt, widened([one.sees_reply for one in recordings])], dim=-1)[:, None]
-        self.ids = list(chain.from_iterable(reply for one in recordings for reply in one.replies))
 
     def states(self, edit: Edit | None = None) -> Tensor:
         """[reply slots, width], as the model's head reads them."""
