@@ -9,16 +9,20 @@ from benchmarks.stock import Stock
 from space_demo import SpaceError
 from space_demo.pictures import Picture
 from space_demo.saved.adapter import save_edit
+from space_demo.vlm import loading
 from space_demo.vlm.chat import Chats
 from space_demo.vlm.context import Context
 from space_demo.vlm.decoding import Question, answer
 from space_demo.vlm.edit import Edit, Lora
 from space_demo.vlm.likelihood import Ask, read
 from space_demo.vlm.loading import load_vlm
+from space_demo.vlm.packed import weights_in
 from space_demo.vlm.sides import Sides
 from space_demo.vlm.treatment import Treatment
 
 ASK = Ask("What is it?", "A pear")
+needs_bfloat16 = pytest.mark.skipif(not torch.cpu._is_avx512_bf16_supported(), reason="This CPU has no bfloat16.")
+needs_x86 = pytest.mark.skipif(torch.backends.quantized.engine != "x86", reason="These kernels are for x86.")
 
 
 def random_lora(layer, rank=2, seed=0):
@@ -120,10 +124,44 @@ def test_a_language_model_of_another_shape_is_refused(tmp_path):
         load_vlm(save_vlm(tmp_path, "llava", language_type="gemma2"))
 
 
-@pytest.mark.skipif(not torch.cpu._is_avx512_bf16_supported(), reason="The quick tower is for CPUs with bfloat16.")
+@pytest.fixture
+def as_if_large(monkeypatch):
+    monkeypatch.setattr(loading, "FITS_IN_CACHE", 0)
+
+
+@pytest.mark.parametrize("dtype", ["float32", pytest.param("bfloat16", marks=needs_bfloat16)])
 @pytest.mark.parametrize("family", ["idefics3", "smolvlm", "llava", "internvl"])
-def test_quick_features_are_close_and_leave_the_usual_ones_as_they_were(models, family, photo):
-    vlm, images = load_vlm(models[family], "none", "cpu"), [Picture.at(photo).load()]
-    usual, vlm.rounds = vlm.features(images), True
-    assert (vlm.features(images, quick=True) - usual).float().norm() < 0.05 * usual.float().norm()
+@needs_x86
+def test_quick_features_are_close_and_leave_the_usual_ones_as_they_were(models, family, dtype, photo, as_if_large):
+    vlm, images = load_vlm(models[family], "none", "cpu", dtype), [Picture.at(photo).load()]
+    usual, quick = vlm.features(images), vlm.features(images, quick=True)
+    vlm.has_quick_tower = False
+    unrounded = vlm.features(images, quick=True)
+    assert 0 < (quick - unrounded).float().norm() < 0.05 * usual.float().norm()
     assert vlm.features(images).equal(usual)
+
+
+@pytest.mark.parametrize("family", ["idefics3", "llava", "internvl"])
+@needs_x86
+def test_packed_weights_give_the_same_answers_and_gradients(models, family, monkeypatch):
+    plain = load_vlm(models[family], "none", "cpu", "float32")
+    monkeypatch.setattr(loading, "FITS_IN_CACHE", 0)
+    packed = load_vlm(models[family], "none", "cpu", "float32")
+    assert packed.language.num_parameters() < weights_in(packed.language) == weights_in(plain.language)
+
+    def outcome(vlm):
+        edit = random_edit(vlm)
+        with torch.inference_mode():
+            vlm.head.weight.sum()  # a chat may be the first to unpack it
+            [[answered]] = read(vlm, None, [[ASK]], [edit])
+        factors = [factor.requires_grad_() for lora in edit.layers.values() for factor in (lora.key, lora.write)]
+        [[trained]] = read(vlm, None, [[ASK]], [edit])
+        return answered.log_probs, torch.autograd.grad(trained.log_prob, factors)
+
+    torch.testing.assert_close(outcome(packed), outcome(plain), atol=1e-4, rtol=1e-3)
+
+
+def test_an_answer_goes_on_from_its_lead(space):
+    [[whole]] = answer(space.vlm, None, [[Question(("Hello?",), 1, lead="Yes")]])
+    [[expected]] = read(space.vlm, None, [[Ask("Hello?", "No", lead="Yes")]])
+    assert whole.ids == [int(expected.log_probs[0].argmax())]

@@ -72,8 +72,9 @@ def train(task: Task, method: Method, start: Edit | None) -> Steps[Training]:
     watched = [sample for sample in named if sample.name == named[0].name]
     turning = [[step[sample] for sample in watched] for step in leanings if watched]
     yield Progress("Measuring the edit", losses=losses)
+    outputs = {path: vlm.layers[path](inputs[path].to(vlm.device)).float().cpu() for path in covariances}
     spectra = {
-        path: measure(vlm.layers[path], loras[path], settings.strength, covariance, retained[path], inputs[path])
+        path: measure(loras[path], settings.strength, covariance, retained[path], inputs[path], outputs[path])
         for path, covariance in covariances.items()
     }
     return Training(_edit(loras).detached(), losses, turning, spectra)

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from space_demo.erase.samples import Role, Sample
 from space_demo.vlm.model import VLM
+from space_demo.vlm.packed import weights_in
 from space_demo.vlm.replay import Recording
 
 SHARE_OF_MODEL = 0.3  # bytes kept for each weight of the language model, whose size a recording's follows
@@ -43,7 +44,7 @@ def _recording(vlm: VLM, sample: Sample, tokens: Tensor | None, layers: int) -> 
     key = (picture, *sample.asks, layers, kept)
     with _lock:
         if vlm not in _recent:
-            room = LEAST_BYTES + SHARE_OF_MODEL * vlm.language.num_parameters()
+            room = LEAST_BYTES + SHARE_OF_MODEL * weights_in(vlm.language)
             _recent[vlm] = LRUCache(room, lambda recording: recording.nbytes)
         recent = _recent[vlm]
         recording = recent.get(key)

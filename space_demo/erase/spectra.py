@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from space_demo.erase.lora import TrainedLora
 from space_demo.erase.losses.l_iso import spectrum
@@ -50,9 +50,12 @@ def spectral_entropy(eigenvalues: list[float]) -> float:
 
 @torch.no_grad()
 def measure(
-    layer: nn.Linear, trained: TrainedLora, strength: float, covariance: Covariance, retained: Tensor, anchors: Tensor
+    trained: TrainedLora, strength: float, covariance: Covariance, retained: Tensor, anchors: Tensor, outputs: Tensor
 ) -> Spectra:
-    """`retained` are the layer's inputs that made Σ, and `anchors` its inputs on the samples that did not."""
+    """`retained` are the layer's inputs that made Σ, and `anchors` its inputs on the samples that did not.
+
+    `outputs` are what the original layer makes of `anchors`.
+    """
 
     def cut(space: NullSpace) -> Cut:
         lora = trained.lora(space).scaled(strength)
@@ -66,7 +69,6 @@ def measure(
     counts = [count for count in LADDER if count < most and count != chosen.protected]
     # Just above each eigenvalue, so that rounding cannot put the eigenvalue on the wrong side.
     cuts = [chosen, *(cut(covariance.null_space(1.001 * values[count])) for count in counts)]
-    outputs = layer(anchors.to(layer.weight.device)).float().cpu()
     return Spectra(
         dimensions=len(covariance.vectors),
         retained=values,

@@ -44,6 +44,7 @@ from space_demo.scoring.judge import Judge, judge_named, judged
 from space_demo.scoring.report import Report
 from space_demo.storage import cache_root, shared_name
 from space_demo.vlm.chat import Turn
+from space_demo.vlm.packed import weights_in
 
 type Run = Callable[..., Steps[Any]]  # runs a job of gpu.py, given that and its arguments
 
@@ -100,7 +101,7 @@ class Service:
     @cached_property
     def answers_cost_runs(self) -> bool:
         """Whether short jobs go to ZeroGPU too."""
-        return self.metered and self.space.vlm.model.num_parameters() > FAST_ON_A_CPU
+        return self.metered and weights_in(self.space.vlm.model) > FAST_ON_A_CPU
 
     def offers(self, visitor: Visitor, pool: str) -> bool:
         return pool in self.pools or pool in visitor.uploads()

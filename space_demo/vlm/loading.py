@@ -14,8 +14,9 @@ from space_demo.vlm.graphs import Graphs
 from space_demo.vlm.hardware import GIB, best_device, best_dtype, dtype_named, finite, free_bytes
 from space_demo.vlm.memory import bytes_needed
 from space_demo.vlm.model import VLM
+from space_demo.vlm.packed import can_pack, pack
 
-WORTH_ROUNDING = 10**7  # fewer weights stay in a CPU's cache, and gain nothing
+FITS_IN_CACHE = 10**7  # weights. So few gain nothing from taking fewer bytes.
 
 
 def nf4(family: Family, dtype: torch.dtype) -> BitsAndBytesConfig:
@@ -45,10 +46,14 @@ def load_vlm(
         check_language_model(config)
         free = free_bytes(device)
         _check_room(name, config, dtype, four_bit, free)
+    # Calibration trains through every layer, which then has both its packed weights and its plain ones.
+    has_room_for_copies = 1.5 * bytes_needed(config, dtype, four_bit) < free
+    takes_shortcuts = device.type == "cpu" and not four_bit and _is_large(config) and has_room_for_copies
+    packs = takes_shortcuts and dtype == torch.float32 and can_pack(config)
     with fetching(name) as folder:
         model: Any = AutoModelForImageTextToText.from_pretrained(
             folder,
-            dtype=dtype,
+            dtype=config.dtype if packs else dtype,
             device_map={"": device},
             trust_remote_code=False,
             use_safetensors=True,
@@ -56,6 +61,8 @@ def load_vlm(
             quantization_config=nf4(family, dtype) if four_bit else None,
         )
         processor = AutoProcessor.from_pretrained(folder, trust_remote_code=False)
+    if packs:
+        pack(model)
     for module in model.modules():
         if hasattr(module, "support_avx512bf16_for_cpu"):
             # Otherwise the first answer repacks the weights, and every later gradient through them is zero.
@@ -66,9 +73,14 @@ def load_vlm(
     vlm = VLM(model, processor, name, revision_of(folder), recomputing)
     if device.type == "cuda" and not os.environ.get("SPACES_ZERO_GPU"):  # there, each call is a new process
         vlm.graphs = Graphs(vlm.decoder)
-    if device.type == "cpu" and dtype == best_dtype(device) == torch.bfloat16 and not four_bit:
-        vlm.rounds = WORTH_ROUNDING < vlm.language.num_parameters() < free - bytes_needed(config, dtype, four_bit)
+    vlm.rounds = takes_shortcuts and dtype == best_dtype(device) == torch.bfloat16
+    vlm.has_quick_tower = vlm.rounds or packs
     return vlm
+
+
+def _is_large(config: Any) -> bool:
+    text = config.get_text_config()
+    return text.num_hidden_layers * text.hidden_size * text.intermediate_size > FITS_IN_CACHE
 
 
 def _check_room(name: str, config: Any, dtype: torch.dtype, four_bit: bool, free: int) -> None:

@@ -30,13 +30,15 @@ class VLM:
         self.prompts = Prompts(processor, self.family.untiled)
         self.language = model.get_decoder()
         self.head = model.get_output_embeddings()
-        self.device: torch.device = self.head.weight.device
-        self.dtype: torch.dtype = self.head.weight.dtype
+        self.device: torch.device = self.language.norm.weight.device
+        self.dtype: torch.dtype = self.language.norm.weight.dtype
         self.tail = Tail(model, self.family)
+        self._tower = model.get_submodule(self.family.tower)
         self.decoder = Decoder(model, recomputing)
         self.layers = self.tail.layers | self.decoder.layers  # all that an edit may change, by path
         self.graphs: Graphs | None = None  # how a chat is sped up on CUDA
-        self.rounds = False  # and on a CPU with bfloat16: by eight-bit weights, and the quick tower
+        self.rounds = False  # and on a CPU with bfloat16: by eight-bit weights
+        self.has_quick_tower = False  # for live frames
         self.quantized = bool(getattr(model, "is_loaded_in_4bit", False))
         ends = model.generation_config.eos_token_id
         self.end_ids = {*(ends if isinstance(ends, list) else [ends]), processor.tokenizer.eos_token_id} - {None}
@@ -54,7 +56,7 @@ class VLM:
 
     @cached_property
     def _quick_tower(self) -> torch.nn.Module:
-        return quick_tower(self.model.get_submodule(self.family.tower))
+        return quick_tower(self._tower)
 
     @property
     def tower_batch(self) -> int:
@@ -69,7 +71,7 @@ class VLM:
         options = self.family.untiled | (self.family.one_resize if quick else {})
         inputs = self.prompts.processor.image_processor([[image] for image in images], return_tensors="pt", **options)
         pixels = inputs.pixel_values.flatten(0, -4).to(self.device, self.dtype)
-        tower = self._quick_tower if quick and self.rounds else self.model.get_submodule(self.family.tower)
+        tower = self._quick_tower if quick and self.has_quick_tower else self._tower
         features = tower(pixel_values=pixels).last_hidden_state
         drops_class_token = getattr(self.model.config, "vision_feature_select_strategy", "") == "default"
         return finite(features[:, 1:] if drops_class_token else features).cpu()
