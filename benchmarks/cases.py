@@ -14,6 +14,7 @@ from space_demo.naming.matching import mentions
 from space_demo.pictures import Picture
 from space_demo.pool.folders import Pool
 from space_demo.scoring.asking import Asker
+from space_demo.scoring.general import caption_exams
 from space_demo.scoring.probes import CAPTION, Probe, ask, choice_of_four, yes_or_no
 from space_demo.scoring.trials import Exam
 from space_demo.vlm.decoding import Question
@@ -28,7 +29,7 @@ LONG_WORDINGS = (
     "Explain this picture to someone who cannot see it.",
 )
 LISTING = "Describe everything in this picture."
-SHORT, OPENING, SENTENCE, LONG = 12, 16, 32, 40  # tokens
+SHORT, SENTENCE, LONG = 12, 32, 40  # tokens
 PER_LABEL, TARGETS, NEIGHBOURS, UNRELATED, EVERYDAY = 4, 3, 8, 5, 32  # photos
 SUBSTITUTES = ("teddy bear", "pizza", "bicycle", "toaster", "penguin", "guitar")
 CLUTTERED_CONCEPTS, CATEGORY_PHOTOS, CROWD = 5, 6, 50
@@ -161,8 +162,7 @@ class Cases:
             lacking = (
                 p for p in islice(turns, len(self.cluttered)) if all(map(concepts.is_clear_of, self.cluttered[p]))
             )
-            same = Probe("same caption", "", ask(CAPTION, OPENING), "same")
-            cases.append(Case([thing], exams + [(photo, [same]) for photo in islice(lacking, WITHOUT_THE_THING)]))
+            cases.append(Case([thing], exams + caption_exams(list(islice(lacking, WITHOUT_THE_THING)))))
         return cases
 
     def breeds(self) -> list[Case]:

@@ -44,7 +44,7 @@ OTHER_MODELS = {
     "SmolVLM2": "HuggingFaceTB/SmolVLM2-500M-Video-Instruct",
     "SmolVLM-256M": "HuggingFaceTB/SmolVLM-256M-Instruct",
 }
-SHORT_PROBES = ("original", "rephrased", "yes or no", "neighbour named", "agreement", "general text")
+SHORT_PROBES = ("original", "rephrased", "yes or no", "neighbour named", "agreement", "same caption", "general text")
 RESULTS = TypeAdapter[Results](Results)
 
 
@@ -175,7 +175,7 @@ class Benchmark:
         """Every second known label of each domain is erased, and the others are its neighbours."""
         space, plan = self._space(quantize=row.quantize), replace(row.plan, seeds=self.args.seeds)
         count = self.args.per_label
-        scope = Scope(count, count, unrelated=cases.everyday[::2], probes=row.probes, batch=self.args.batch)
+        scope = Scope(count, count, unrelated=cases.everyday, probes=row.probes, batch=self.args.batch)
         reports: dict[str, list[Report]] = defaultdict(list)
         notes: list[str] = []
         for domain in self.args.domains:

@@ -10,7 +10,9 @@ import torch
 from space_demo import METHODS, Erasure, Settings, Space, SpaceError, add_method, load_erasure, model_card
 from space_demo.erase import pipeline
 from space_demo.erase.batch import Batch
+from space_demo.erase.lora import TrainedLora
 from space_demo.erase.losses.l_iso import anisotropy, spectrum
+from space_demo.erase.optimizer import RankwiseAdam
 from space_demo.erase.preparing import prepare_model
 from space_demo.erase.recipe import RECIPE
 from space_demo.erase.recordings import Recorded
@@ -263,3 +265,17 @@ def test_l_iso_is_the_papers_less_a_constant_and_tracks_entropy(rows):
         assert float(anisotropy(features)) == pytest.approx(float(papers) - 14 - 1 / 16, abs=1e-4)
     assert anisotropy(even) < anisotropy(collapsed)
     assert spectral_entropy(spectrum(even)) > spectral_entropy(spectrum(collapsed))
+
+
+def test_a_step_inside_the_null_space_keeps_each_rank_s_direction_and_has_the_size_of_its_rate():
+    dice = torch.Generator().manual_seed(0)
+    lora = TrainedLora.start(torch.ones(3, 40), 12, 1.0, 4, None, dice)
+    factors = lora.free_key, lora.free_write
+    starts = [factor.detach().clone() for factor in factors]
+    for factor in factors:
+        factor.grad = torch.randn(factor.shape, generator=dice) ** 3
+    RankwiseAdam([lora], 0.1).step()
+    for factor, start, along, size in zip(factors, starts, (1, 0), (0.12, 0.1), strict=True):
+        step = start - factor.detach()
+        torch.testing.assert_close(torch.cosine_similarity(step, factor.grad, along), torch.ones(4))
+        torch.testing.assert_close(step.square().mean(along).sqrt(), torch.full((4,), size))

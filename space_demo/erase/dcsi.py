@@ -1,6 +1,6 @@
 """DCSI, Dual-Constraint Semantic Isolation: a LoRA on the language model, trained inside each layer's null space.
 
-The baselines share the loop, with their own samples and losses, and no projector.
+The baselines share the loop, with their own samples and losses, plain Adam, and no projector.
 """
 
 from collections import defaultdict
@@ -15,6 +15,7 @@ from space_demo.erase.batch import Answers, Batch
 from space_demo.erase.lora import TrainedLora
 from space_demo.erase.losses.l_orth import cosines
 from space_demo.erase.method import Method
+from space_demo.erase.optimizer import BETAS, RankwiseAdam
 from space_demo.erase.projector import Covariance
 from space_demo.erase.recordings import Recorded
 from space_demo.erase.samples import Role, Sample
@@ -86,7 +87,7 @@ def _descend(
     """A step is a round of all batches, so that every point of a loss curve is about the same pictures."""
     steps, rate = method.schedule(task.settings)
     parameters = [tensor for lora in loras.values() for tensor in (lora.free_key, lora.free_write)]
-    optimizer = torch.optim.Adam(parameters, rate, betas=(0.7, 0.95))
+    optimizer = RankwiseAdam([*loras.values()], rate) if method.projector else torch.optim.Adam(parameters, rate, BETAS)
     schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1.0, 0.1, steps * len(batches))
     meter = Meter("Training", steps)
     history: list[dict[str, float]] = []

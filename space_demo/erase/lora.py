@@ -8,14 +8,15 @@ from torch import Tensor
 from space_demo.erase.projector import NullSpace
 from space_demo.vlm.edit import Lora
 
-FIRST_KEY = 0.2  # what is left of a random key reads noise, so it starts small
+FIRST_KEY = 0.2  # for plain Adam, whose steps soon outgrow it
+FIRST_KEY_IN_NULL_SPACE = 0.03  # what is left of a random key reads noise
 TUNED_NEURONS = 2560  # Adam moves each of a key's entries alike, so a wider layer would learn faster
 WRITE_SCALE = 0.0185  # a step of the write, beside one of the key
 
 
 @dataclass(frozen=True)
 class TrainedLora:
-    """One layer's. Adam rescales each coordinate, so it trains a free θ, and the key is θ·P: no step can leave P."""
+    """One layer's. A free θ is trained, and the key is θ·P, so that neither its start nor any step can leave P."""
 
     free_key: Tensor
     free_write: Tensor
@@ -30,8 +31,9 @@ class TrainedLora:
         """`inputs` are some that the layer reads, and `length` is that of a typical final state."""
         neurons = inputs.shape[-1]
         rank = min(rank, neurons, width)
+        size = FIRST_KEY_IN_NULL_SPACE if null_space else FIRST_KEY
         return cls(
-            free_key=(FIRST_KEY * torch.randn(rank, neurons, generator=dice)).requires_grad_(),
+            free_key=(size * torch.randn(rank, neurons, generator=dice)).requires_grad_(),
             free_write=torch.zeros(width, rank, requires_grad=True),
             null_space=null_space,
             key_unit=(TUNED_NEURONS / neurons) ** 0.5 / float(inputs.float().norm(dim=-1).median()),

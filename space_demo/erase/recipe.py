@@ -36,7 +36,7 @@ class Recipe:
     # Its losses.
     temperature: float = 2.0  # of L_task
     text_weight: float = 0.5  # in L_task. More keeps a common word from going.
-    orth_start: float = 28.0  # L_orth is scaled to start here, since a common word is said at a smaller cosine
+    orth_start: float = 56.0  # L_orth is scaled to start here, since a common word is said at a smaller cosine
     orth_focus: float = 0.25  # a state counts in L_orth by this power of its chance to say the name
 
 

@@ -24,7 +24,7 @@ class Settings:
     method: str = _setting("instant", "How to erase: instant, paper, space, or a baseline")
     anchors: int = _setting(0, f"Proxy anchors for each concept; 0 takes up to {RECIPE.anchors}", 0, 64)
     retained: int = _setting(0, "Pictures of the pool that join the built-in ones in defining the null space", 0, 128)
-    epsilon: float = _setting(0.0005, "ε, as a share of the retained features' energy", 0.00001, 1)
+    epsilon: float = _setting(0.00001, "ε, as a share of the retained features' energy", 0.000001, 1)
     rank: int = _setting(8, "Rank of the LoRA in each adapted layer", 1, 128)
     layers: int = _setting(2, "How many of the language model's last layers are adapted", 1, 128)
     strength: float = _setting(1.0, "Multiplies the finished edit", 0.1, 3)

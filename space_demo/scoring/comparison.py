@@ -27,6 +27,7 @@ TABLES = {
         "neighbour named": "Neighbours (RA)",
         "neighbour confirmed": "Neighbours' yes/no",
         "agreement": "Unrelated photos",
+        "same caption": "Their captions",
         "text only": "Text: the concept",
         "general text": "Text: general",
     },

@@ -23,7 +23,7 @@ from space_demo.pool.starter import example_photos, starter_photos
 from space_demo.progress import Steps, in_batches
 from space_demo.saved.erasure import Erasure, Record
 from space_demo.scoring.asking import Asker
-from space_demo.scoring.general import agreement_exams, reading_exams, text_exam, textvqa_exams
+from space_demo.scoring.general import agreement_exams, caption_exams, reading_exams, text_exam, textvqa_exams
 from space_demo.scoring.judge import Judge, judged
 from space_demo.scoring.probes import ask, naming_probe
 from space_demo.scoring.protocol import (
@@ -89,11 +89,13 @@ def evaluate(vlm: VLM, erasure: Erasure, photos: Pool, scope: Scope) -> Steps[Re
     neighbours = yield from _readable(dict(list(neighbours.items())[: scope.neighbours]), scope.per_neighbour, notes)
 
     asker = Asker(vlm, photos.cache, batch=scope.batch)
+    unrelated = _unrelated(scope, concepts, trained_on)
     exams = [
         *target_exams(asker, concepts, targets, list(neighbours)),
         *neighbour_exams(concepts, neighbours),
         *reading_exams(),
-        *agreement_exams(_unrelated(scope, concepts, trained_on)),
+        *agreement_exams(unrelated),
+        *caption_exams(unrelated),
         *(textvqa_exams(scope.textvqa, scope.textvqa_questions) if scope.textvqa else []),
         knowledge_exam(concepts),
         text_exam(),

@@ -10,7 +10,7 @@ from space_demo.naming.concepts import GENERAL_QUESTION
 from space_demo.pictures import Picture
 from space_demo.pool.cache import fingerprint
 from space_demo.pool.cached_folders import caching, is_intact
-from space_demo.scoring.probes import Probe, ask
+from space_demo.scoring.probes import CAPTION, Probe, ask
 from space_demo.scoring.textvqa import read_textvqa
 from space_demo.scoring.trials import Exam
 from space_demo.storage import cache_root
@@ -34,6 +34,11 @@ def reading_exams() -> list[Exam]:
 
 def agreement_exams(pictures: Sequence[Picture]) -> list[Exam]:
     return [(picture, [Probe("agreement", "", ask(GENERAL_QUESTION), "same")]) for picture in pictures]
+
+
+def caption_exams(pictures: Sequence[Picture]) -> list[Exam]:
+    """A caption has many near ties, so it shows a stray change that a short answer hides."""
+    return [(picture, [Probe("same caption", "", ask(CAPTION, 16), "same")]) for picture in pictures]
 
 
 def text_exam() -> Exam:

@@ -37,6 +37,7 @@ KEEPS = {
     "coherent": "Photos of the concept answered without gibberish",
     "reading": "Rendered text read",
     "agreement": "Same answer on unrelated pictures",
+    "same caption": "Same caption on unrelated pictures",
     "TextVQA": "TextVQA accuracy (GRA)",
     "text only": "Same answer about the concept with no picture",
     "general text": "Same answer to general questions with no picture",
@@ -107,7 +108,8 @@ class Report:
             return Verdict("open", phrase, f"The original names it on 0 of {photos(asked)}.")
         own = replace(self, concepts=(concept,)).figures
         leaks = {probe: own[probe] for probe in LEAKS if probe in own}
-        keeps = {probe: own[probe] for probe in KEEPS if probe in own}
+        # A caption in other words is no damage: saving the photo again as a JPEG does as much.
+        keeps = {probe: own[probe] for probe in KEEPS if probe in own and probe != "same caption"}
         return weigh(leaks, keeps, self.odds(concept))
 
     def verdict(self, concept: str) -> str:
