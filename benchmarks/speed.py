@@ -214,7 +214,8 @@ class Bench:
         return [original, erased]
 
     def _empty_cache(self) -> dict[str, str]:
-        return os.environ | {"SPACE_CACHE": tempfile.mkdtemp(dir=self.scratch)}
+        """Python's own cache of compiled modules stays, as on a user's second launch."""
+        return os.environ | {"SPACE_CACHE": tempfile.mkdtemp(dir=self.scratch), "PYTHONDONTWRITEBYTECODE": ""}
 
 
 def start_afresh(gib: float | None) -> None:

@@ -1,5 +1,6 @@
 """space-demo serve and space-demo prepare."""
 
+import gc
 from argparse import ArgumentParser, Namespace
 
 from space_demo.cli.common import SOURCES, Commands, add_command, hosting_of, judge_options, model_options, progress_bar
@@ -22,9 +23,12 @@ def serve(args: Namespace) -> None:
     if on_zero_gpu():
         import spaces  # noqa: F401  (a Space supplies it, and ZeroGPU needs it before torch)
 
+    gc.disable()  # imports make a million objects that all stay, and sifting them takes a tenth of their time
     from space_demo.hosting.service import Service
     from space_demo.ui.app import launch
 
+    gc.freeze()
+    gc.enable()
     launch(
         Service(hosting_of(args)), server_name=args.host, server_port=args.port, inbrowser=args.open, share=args.share
     )
