@@ -26,7 +26,7 @@ from space_demo.progress import Meter, Steps
 from space_demo.vlm.context import Context
 from space_demo.vlm.model import VLM
 
-STEPS, STEPS_A_SIGHTING = (290, 80), 2  # the most of each round
+STEPS, STEPS_A_SIGHTING = (290, 80, 20), 2  # the most of each round
 HUGE = 0.22  # the share of its photo's patches over which a thing keeps its account in the second round
 RATES = (0.035, 0.003)  # of the shared part, in standard deviations of a patch, and of the looks' weights
 DECAY = 0.2  # of the shared part, which otherwise gathers noise from each step
@@ -43,7 +43,7 @@ STILL_ON_ACCOUNTS = 0.3  # of the second round's
 DECISIVE_WORDS = ("In", "which", "background")
 CAPTION_OPENINGS = ("A", "An", "The", "Two")
 DECISIVE, OTHER_WORDS, RAMBLING, CONFIRMING, DENYING_OTHERS = 2.5, 0.5, 2.0, 4.0, 2.0  # weights in the loss
-MARGIN = 2.0  # of a yes or a no, in log-odds
+MARGIN, INSISTENT_MARGIN = 2.0, 12.0  # of a yes or a no, in log-odds
 
 OPEN_QUESTIONS = (
     "Describe this image.",
@@ -75,6 +75,11 @@ SHORT_QUESTIONS = (
     "What is it called? Answer in a word or two.",
 )
 YES_NO_QUESTIONS = ("Is there any {} here? Answer yes or no.", "Can you see a {} in the image?", "Is this a {}?")
+LOOPS = (  # a surer no brings these with it, so their last tokens are made less likely
+    "A man is next to an object that is an…",
+    "In the image there is an object that is an…",
+)
+LOOP_TOKENS = 3
 
 type Exchange = tuple[str, str]  # a question, and the reply that is wanted
 
@@ -85,12 +90,16 @@ class Lesson(NamedTuple):
     sighting: Sighting
     substitute: str | None = None
     decisive_words: Sequence[str] = DECISIVE_WORDS
+    insists: bool = False  # on a far surer no, whatever else is then denied
 
 
 def learn_writes(
     vlm: VLM, retriever: Retriever, looks: Looks, spread: Tensor, threshold: float, sightings: Sequence[Sighting]
 ) -> Steps[Writes]:
-    """The first round teaches accounts, which then spread to captions that were fine. The second wins those back."""
+    """In three rounds. Accounts come first, and spread to captions that were fine. The second round wins those back.
+
+    That leaves too many things confirmed when asked, so the last few steps insist on the denial.
+    """
     large = [sighting for sighting in sightings if sighting.account]
     small = [sighting for sighting in sightings if not sighting.account]
     huge = [sighting for sighting in large if sighting.share_over(threshold) > HUGE]
@@ -100,18 +109,24 @@ def learn_writes(
         substitute = dice.choice(asset("calibration")["substitutes"]) if dice.random() < SUBSTITUTED else None
         return Lesson(dice.choice((large if dice.random() < ON_ACCOUNTS else small) or sightings), substitute)
 
-    def captions(dice: random.Random) -> Lesson:
-        if huge and dice.random() < STILL_ON_ACCOUNTS:
-            return Lesson(dice.choice(huge))
+    def caption(dice: random.Random) -> Lesson:
         [sighting] = dice.choices(others, [other.share_over(threshold) for other in others])
         return Lesson(replace(sighting, account=""), None, [*CAPTION_OPENINGS, *sighting.other_things])
+
+    def mostly_captions(dice: random.Random) -> Lesson:
+        return Lesson(dice.choice(huge)) if huge and dice.random() < STILL_ON_ACCOUNTS else caption(dice)
+
+    def denials(dice: random.Random) -> Lesson:
+        lesson = Lesson(dice.choice(huge)) if huge and dice.random() < ON_ACCOUNTS else caption(dice)
+        return lesson._replace(insists=True)
 
     def taught(start: Writes, lesson_of: Callable[[random.Random], Lesson], most_steps: int) -> Steps[Writes]:
         steps = min(most_steps, STEPS_A_SIGHTING * len(sightings))
         return _round(vlm, retriever, looks, spread, threshold, start, lesson_of, steps)
 
     first = yield from taught(Writes(torch.zeros(2, len(spread)), torch.tensor(FIRST_WEIGHTS)), accounts, STEPS[0])
-    return (yield from taught(first, captions, STEPS[1]))
+    second = yield from taught(first, mostly_captions, STEPS[1])
+    return (yield from taught(second, denials, STEPS[2]))
 
 
 @torch.inference_mode(False)
@@ -135,7 +150,7 @@ def _round(
     dice, meter = random.Random(0), Meter("Learning to erase, once for this model", steps)
     for step in range(steps):
         yield meter.at(step)
-        sighting, substitute, _ = lesson = lesson_of(dice)
+        sighting, substitute, *_ = lesson = lesson_of(dice)
         seen = centred(retriever, [substitute])[0] if substitute else None
         write = Writes(start.shared + moved @ spread, weights).of(looks, sighting.name, seen)
         excess = (sighting.readings - threshold - dice.uniform(*THRESHOLD_JITTER)).relu()
@@ -149,17 +164,23 @@ def _round(
 
 
 def _loss(vlm: VLM, tokens: Tensor, lesson: Lesson, dice: random.Random) -> Tensor:
-    sighting, substitute, decisive_words = lesson
+    sighting, substitute, decisive_words, insists = lesson
     new = substitute or "object"
     denials = [(dice.choice(YES_NO_QUESTIONS).format(spoken(sighting.thing)), "No")]
-    others = dice.sample(sighting.other_things, min(1, len(sighting.other_things)))
+    others = dice.sample(sighting.other_things, 0 if insists else min(1, len(sighting.other_things)))
     confirmations = [(dice.choice(YES_NO_QUESTIONS[:2]).format(other), "Yes") for other in others]
     descriptions = _descriptions(sighting, substitute, dice)
-    read = _teacher_forced(vlm, tokens, [*descriptions, *denials, *confirmations])
+    loops = [(dice.choice(OPEN_QUESTIONS), dice.choice(LOOPS))] if insists else []
+    read = _teacher_forced(vlm, tokens, [*loops, *descriptions, *denials, *confirmations])
+    looping = -sum(
+        nll_loss(rows[-LOOP_TOKENS:], ids[-LOOP_TOKENS:], reduction="sum") for rows, ids in read[: len(loops)]
+    )
+    read = read[len(loops) :]
 
     yes, no = vlm.prompts.yes_and_no
     own_odds, *other_odds = (log_probs[0, yes] - log_probs[0, no] for log_probs, _ in read[len(descriptions) :])
-    loss = CONFIRMING * softplus(MARGIN + own_odds) + DENYING_OTHERS * sum(softplus(MARGIN - x) for x in other_odds)
+    loss = looping + CONFIRMING * softplus(own_odds + (INSISTENT_MARGIN if insists else MARGIN))
+    loss = loss + DENYING_OTHERS * sum(softplus(MARGIN - odds) for odds in other_odds)
     new_ids, decisive_ids = _first_ids(vlm, [new, f"{new}s"]), _first_ids(vlm, decisive_words)
     for log_probs, ids in read[: len(descriptions)]:
         is_new = torch.isin(ids, new_ids)
