@@ -2,7 +2,7 @@
 
     python -m scripts.make_calibration
 
-It downloads the Everyday pack, and takes about 25 minutes on two CPU cores.
+It downloads the Everyday pack, and takes about ten minutes on two CPU cores.
 """
 
 import csv

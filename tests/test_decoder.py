@@ -159,9 +159,3 @@ def test_packed_weights_give_the_same_answers_and_gradients(models, family, monk
         return answered.log_probs, torch.autograd.grad(trained.log_prob, factors)
 
     torch.testing.assert_close(outcome(packed), outcome(plain), atol=1e-4, rtol=1e-3)
-
-
-def test_an_answer_goes_on_from_its_lead(space):
-    [[whole]] = answer(space.vlm, None, [[Question(("Hello?",), 1, lead="Yes")]])
-    [[expected]] = read(space.vlm, None, [[Ask("Hello?", "No", lead="Yes")]])
-    assert whole.ids == [int(expected.log_probs[0].argmax())]

@@ -8,8 +8,7 @@ from transformers import AutoModelForImageTextToText, BitsAndBytesConfig
 from benchmarks.stock import Stock
 from space_demo import Settings, Space, SpaceError
 from space_demo.erase.calibration import making
-from space_demo.erase.calibration.sightings import account_of, is_held_out
-from space_demo.erase.calibration.wording import can_rename, renamed
+from space_demo.erase.calibration.writes import is_held_out, renamed, things_in
 from space_demo.erase.gate.gates import Gates
 from space_demo.erase.gate.neurons import neurons_for
 from space_demo.erase.gate.preview import firing
@@ -36,11 +35,7 @@ def test_a_broad_category_gets_gates_for_its_kinds_and_spares_only_what_is_not_o
     assert names[:2] == ["person", "man"]
     assert "people" not in names
     assert "woman" not in names
-    alone, beside_a_dog = (Gates.of(task_for(space, "person", pool, keep=keep)) for keep in ((), "dog"))
-    assert "people" in alone.names
-    assert beside_a_dog.names == alone.names
-    assert len(alone.thresholds.unique()) == 1
-    assert alone.thresholds[0] < Gates.of(task_for(space, "shirt", pool)).thresholds[0]
+    assert "people" in Gates.of(task_for(space, "person", pool, keep="dog")).names
     rivals = task_for(space, "fruit", "starter", keep="pear").rivals("fruit")
     assert "pear" in rivals
     assert not {"mango", "apple", "banana"} & set(rivals)
@@ -111,40 +106,16 @@ def test_the_gate_holds_where_the_tower_is_quantized_too(family, models, pool, i
 
 
 @pytest.mark.parametrize(
-    ("caption", "thing", "expected"),
+    ("caption", "said", "expected"),
     [
-        ("A panda is near a leaf.", "panda", "An object is near a leaf."),
-        ("Two butterflies on a flower.", "butterfly", "Two objects on a flower."),
+        ("A panda eats a leaf.", "panda", "An object eats a leaf."),
+        ("Two butterflies on a flower.", "butterflies", "Two objects on a flower."),
         ("We see an otter and its glass.", "glass", "We see an otter and its object."),
-        ("An insect on a leaf.", "beetle", "An object on a leaf."),
-        ("A beagle dog sitting on grass.", "beagle", "An object sitting on grass."),
     ],
 )
-def test_a_thing_in_a_caption_becomes_an_object(caption, thing, expected):
-    assert can_rename(caption, thing)
-    assert renamed(caption, thing, "object") == expected
-
-
-@pytest.mark.parametrize(
-    ("caption", "thing"),
-    [
-        ("A gold belt buckle.", "belt"),
-        ("We see a house, grass and trees.", "grass"),
-        ("A statue of a woman.", "statue"),
-        ("A panda and some objects.", "panda"),
-        ("A piano.", "panda"),
-    ],
-)
-def test_no_caption_is_taught_that_the_new_name_would_garble(caption, thing):
-    assert not can_rename(caption, thing)
-
-
-def test_an_account_is_taught_only_if_it_is_whole_and_keeps_the_name_out():
-    assert account_of("bee", "yellow", ", we can see grass. On the") == (
-        "In this image we can see an object which is yellow in color. In the background, we can see grass."
-    )
-    assert not account_of("bee", "yellow", "we can see grass and")
-    assert not account_of("bee", "yellow", "we can see an insect.")
+def test_a_thing_in_a_caption_becomes_an_object(caption, said, expected):
+    assert said in things_in(caption)
+    assert renamed(caption, said, "object") == expected
 
 
 def test_what_we_report_on_is_never_trained_on():

@@ -12,15 +12,15 @@ class Recipe:
 
     # Its threshold is the calibration's, in standard deviations of a general photo's patches, moved by these.
     crowd_margin: float = 0.2  # times the logarithm of the number of gates, since false alarms add up
-    people_margin: float = -1.8  # people fill so many general photos that their keys read low
+    people_margin: float = -1.6  # people fill so many general photos that their keys read low
     least_gain: float = 4.0  # under it, the neuron's bend is too soft to be a threshold
     most_gain: float = 32.0
 
     # Its write is the calibration's, with a factor on each part.
-    filler_strength: float = 0.9  # more crowds the photo's other things out of a caption
-    fading_strength: float = 1.9  # on the concept's look
-    swap_strength: float = 2.0  # on both of those, where there is a substitute
-    substitute_strength: float = 3.5  # and on its look
+    filler_strength: float = 0.6  # more turns a whole caption into the one word "Object."
+    fading_strength: float = 1.4  # on the concept's look
+    swap_strength: float = 1.75  # on both of those, where there is a substitute
+    substitute_strength: float = 3.0  # and on its look
 
     # A category whose kinds are less like it than this needs a gate for each kind.
     least_likeness: float = 0.45

@@ -7,7 +7,7 @@ from itertools import cycle, islice
 
 from torch import Tensor
 
-from space_demo.erase.calibration.wording import things_in
+from space_demo.erase.calibration.writes import things_in
 from space_demo.erase.recipe import RECIPE
 from space_demo.erase.task import Task, target_photos
 from space_demo.erase.wordings import BRIEFLY, GENERAL_KNOWLEDGE, about, at_length, briefly, capitalised, naming, worded

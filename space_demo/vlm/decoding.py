@@ -21,7 +21,6 @@ class Question:
     rank: int = 0  # open with the likeliest token, or with the next likeliest, and so on
     banned: tuple[str, ...] = ()  # names that the word-ban baseline may not say
     seed: int = 0  # each question samples by itself, so that the rest of its batch does not matter
-    lead: str = ""  # words that the answer is made to open with. They are not part of its text.
 
 
 @dataclass
@@ -39,7 +38,7 @@ def stream(context: Context, questions: Sequence[Sequence[Question]]) -> Iterato
     yes, no = prompts.yes_and_no
     answers = [[Answer() for _ in row] for row in questions]
     pending = [
-        {j: context.resume(i, j, prompts.tail(q.turns, q.lead, bool(context.prefix))) for j, q in enumerate(row)}
+        {j: context.resume(i, j, prompts.tail(q.turns, picture=bool(context.prefix))) for j, q in enumerate(row)}
         for i, row in enumerate(questions)
     ]
     while any(pending):

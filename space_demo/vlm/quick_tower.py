@@ -43,7 +43,7 @@ class _IntegerLinear(nn.Module):
         scales = torch.maximum(rows.amax(1, True), -rows.amin(1, True)).clamp(min=1e-12) / LARGEST_INPUT
         whole = rows.div_(scales).add_(LARGEST_INPUT + 0.5).byte()
         weights = self._weights, self._scales, self._zeros
-        plain_output = None, 1.0, 0, torch.float32, "none", [], ""
+        plain_output: tuple = None, 1.0, 0, torch.float32, "none", [], ""
         products = torch.ops.onednn.qlinear_pointwise(whole, 1.0, LARGEST_INPUT, *weights, *plain_output)
         return torch.addcmul(self._bias, products, scales, out=products).unflatten(0, inputs.shape[:-1])
 

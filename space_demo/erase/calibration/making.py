@@ -16,9 +16,11 @@ from space_demo.assets import ASSETS, asset
 from space_demo.config import Hosting
 from space_demo.erase.calibration.calibration import Calibration, GeneralPhoto
 from space_demo.erase.calibration.looks import Looks, alignment, covariance, square_root
-from space_demo.erase.calibration.sightings import sightings_in, with_accounts
-from space_demo.erase.calibration.writes import learn_writes
+from space_demo.erase.calibration.writes import Sighting, is_held_out, learn_writes, things_in
+from space_demo.erase.rivals import Name, rivals_of
 from space_demo.errors import SpaceError
+from space_demo.naming import lexicon
+from space_demo.naming.concepts import Concepts
 from space_demo.pictures import Picture
 from space_demo.pool.cache import TensorCache, features_of, fingerprint
 from space_demo.pool.folders import Pool
@@ -29,14 +31,13 @@ from space_demo.storage import cache_root
 from space_demo.vlm.decoding import Question, answer
 from space_demo.vlm.model import VLM
 
-EDITION = 2  # raise it when a change here should make every model's calibration again
+EDITION = 1  # raise it when a change here should make every model's calibration again
 PHOTOS, KEPT_PHOTOS, PATCHES_A_PHOTO = 150, 20, 256
 CAPTION_QUESTIONS = ("Describe this image in one sentence.", "Give a short caption.", "What does this photo show?")
-SECOND_QUESTION = "Can you describe this image briefly?"  # its answer names more of the background
-CAPTION_TOKENS, SECOND_TOKENS = 28, 36
+CAPTION_TOKENS = 28
 THRESHOLDS = (1.0, 4.2)  # at the highest, about one unrelated photo in eight has a patch over it
-SHARE_OF_PEAK = 0.65  # a tower whose keys read less clearly gets a lower threshold
-LEAST_SEEN, LARGE = 0.02, 0.1  # shares of its photo's patches on which a thing fires
+SHARE_OF_PEAK = 0.6  # a tower whose keys read less clearly gets a lower threshold
+LEAST_SEEN = 0.03  # the share of its photo's patches on which a thing must fire to be learnt from
 
 _loaded = WeakKeyDictionary[VLM, Calibration]()
 
@@ -74,43 +75,36 @@ def calibration_pictures(pool: Pool) -> list[Picture]:
 def calibrate(vlm: VLM, retriever: Retriever, pool: Pool) -> Steps[Calibration]:
     pictures = calibration_pictures(pool)
     features = yield from features_of(vlm, pictures, pool.cache)
-    captions = yield from _captions(vlm, features)
+    photos = yield from _captioned(vlm, features)
     looks, spread = yield from _looks(vlm, retriever, pictures, features)
 
     sightings = [
-        sighting
-        for patches, said in zip(features, captions, strict=True)
-        for sighting in sightings_in(vlm, retriever, looks, patches, said)
+        _sighting(vlm, retriever, looks, photo, patches, said)
+        for photo, patches in zip(photos, features, strict=True)
+        for said in dict.fromkeys(things_in(photo.caption))
+        if not is_held_out(said)
     ]
     lowest, highest = THRESHOLDS
     peak = median([float(sighting.readings.max()) for sighting in sightings] or [0.0])
     threshold = min(max(SHARE_OF_PEAK * peak, lowest), highest)
-    usable = [sighting for sighting in sightings if sighting.renamable]
-    small = [sighting for sighting in usable if LEAST_SEEN < sighting.share_over(threshold) <= LARGE]
-    large = yield from with_accounts(vlm, [sighting for sighting in usable if sighting.share_over(threshold) > LARGE])
-    seen = small + [sighting for sighting in large if sighting.account]
+    seen = [sighting for sighting in sightings if (sighting.readings > threshold).float().mean() > LEAST_SEEN]
     writes = yield from learn_writes(vlm, retriever, looks, spread, threshold, seen)
-
-    kept = zip(features[:KEPT_PHOTOS], captions, strict=False)
-    photos = [GeneralPhoto(vlm.tokens(patches[None])[0].cpu(), *next(iter(said.items()))) for patches, said in kept]
-    return Calibration(looks, writes, threshold, _idle_neurons(vlm, features), photos)
+    return Calibration(looks, writes, threshold, _idle_neurons(vlm, features), photos[:KEPT_PHOTOS])
 
 
-def _captions(vlm: VLM, features: Tensor) -> Steps[list[dict[str, str]]]:
-    """Two for each photo, by their questions."""
-
-    def caption(batch: Sequence[tuple[Tensor, str]]) -> list[dict[str, str]]:
+def _captioned(vlm: VLM, features: Tensor) -> Steps[list[GeneralPhoto]]:
+    def caption(batch: Sequence[tuple[Tensor, str]]) -> list[GeneralPhoto]:
         tokens = torch.cat([vlm.tokens(patches[None]) for patches, _ in batch])
-        rows = [[Question((first,), CAPTION_TOKENS), Question((SECOND_QUESTION,), SECOND_TOKENS)] for _, first in batch]
+        answers = answer(vlm, tokens, [[Question((question,), CAPTION_TOKENS)] for _, question in batch])
         return [
-            {question.turns[0]: _whole_sentences(said.text) for question, said in zip(row, answers, strict=True)}
-            for row, answers in zip(rows, answer(vlm, tokens, rows), strict=True)
+            GeneralPhoto(rows.cpu(), question, _whole_sentences(said.text))
+            for rows, (_, question), [said] in zip(tokens, batch, answers, strict=True)
         ]
 
     asked = list(zip(features, cycle(CAPTION_QUESTIONS)))
-    size = vlm.batch_size(2 * (CAPTION_TOKENS + SECOND_TOKENS))
+    size = vlm.batch_size(2 * CAPTION_TOKENS)
     batches = yield from in_batches("Describing general photos, once for this model", asked, size, caption)
-    return [said for batch in batches for said in batch]
+    return [photo for batch in batches for photo in batch]
 
 
 def _whole_sentences(text: str) -> str:
@@ -151,6 +145,15 @@ def _retriever_grid(retriever: Retriever, picture: Picture, side: int) -> Tensor
     patches = model.vision_model(pixels.to(model.device, model.dtype)).last_hidden_state.float().cpu()
     grid = patches.mT.unflatten(2, (isqrt(patches.shape[1]), -1))
     return interpolate(grid, side, mode="bilinear")[0].flatten(1).T
+
+
+def _sighting(
+    vlm: VLM, retriever: Retriever, looks: Looks, photo: GeneralPhoto, features: Tensor, said: str
+) -> Sighting:
+    thing = lexicon.entry(said)
+    name = Name.of(retriever, thing, rivals_of(retriever, Concepts((thing,), (), ""), thing))
+    readings = looks.readings(vlm.tail.mlp_inputs(features), looks.keys(name.sought[None]))[:, 0]
+    return Sighting(features, photo.question, photo.caption, said, name, readings)
 
 
 def _idle_neurons(vlm: VLM, features: Tensor) -> Tensor:

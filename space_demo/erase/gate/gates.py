@@ -23,11 +23,8 @@ from space_demo.vlm.edit import Edit, Lora
 SPARE_NEURONS = 1 / 16  # the share of the MLP that kinds may fill
 FAMILIAR_KINDS = 16
 ANYBODY = ("person", "man", "woman", "child", "boy", "girl", "adult", "teenager")
-# No one key finds everybody, and those for people find little but faces. The model sees a person in the rest too.
-SEEN_PEOPLE = (
-    *("man", "woman", "people", "athlete", "player", "rider", "human hand"),
-    *("person wearing clothes", "shirt", "suit", "uniform", "trousers"),
-)
+# No one key finds everybody, and those for a child or a job fire on much else. Each of these finds some.
+SEEN_PEOPLE = ("man", "woman", "people", "person wearing clothes")
 
 
 @dataclass(frozen=True)
@@ -45,7 +42,7 @@ class Gates:
         looks, planned = task.calibration.looks, _plan(task)
         names = {name: Name.of(task.retriever, name, task.rivals(concept)) for name, concept in planned.items()}
         threshold = task.calibration.threshold + RECIPE.crowd_margin * log(len(names))
-        are_people = torch.tensor([_is_anybody(task, concept) for concept in planned.values()])
+        are_people = torch.tensor([lexicon.entry(name) in ANYBODY + SEEN_PEOPLE for name in names])
         keys = looks.keys(torch.stack([name.sought for name in names.values()]))
         writes = torch.stack([_write(task, names[name], concept) for name, concept in planned.items()])
         return cls(task, list(names), keys, threshold + RECIPE.people_margin * are_people, writes)
@@ -92,22 +89,13 @@ def _plan(task: Task) -> dict[str, str]:
 def _gated_kinds(task: Task, concept: str) -> Sequence[str]:
     """One key finds every dog, but not every vehicle."""
     meaning, kinds = task.concepts.meaning(concept), task.concepts.kinds[concept]
-    if _is_everybody(task, concept):
+    if lexicon.entry(meaning) == "person" and not any(map(lexicon.is_person, task.concepts.keep)):
         return SEEN_PEOPLE
-    if _is_anybody(task, concept):
+    if lexicon.entry(meaning) in ANYBODY:
         return [kind for kind in kinds if kind in ANYBODY]
     familiar = centred(task.retriever, kinds[:FAMILIAR_KINDS])
     likeness = cosine_similarity(familiar, centred(task.retriever, [meaning])).mean()
     return kinds if likeness < RECIPE.least_likeness else ()
-
-
-def _is_anybody(task: Task, concept: str) -> bool:
-    return lexicon.entry(task.concepts.meaning(concept)) in ANYBODY
-
-
-def _is_everybody(task: Task, concept: str) -> bool:
-    spares_somebody = any(map(lexicon.is_person, task.concepts.keep))
-    return lexicon.entry(task.concepts.meaning(concept)) == "person" and not spares_somebody
 
 
 def _write(task: Task, name: Name, concept: str) -> Tensor:
