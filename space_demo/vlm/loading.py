@@ -73,8 +73,9 @@ def load_vlm(
     vlm = VLM(model, processor, name, revision_of(folder), recomputing)
     if device.type == "cuda" and not os.environ.get("SPACES_ZERO_GPU"):  # there, each call is a new process
         vlm.graphs = Graphs(vlm.decoder)
-    vlm.rounds = takes_shortcuts and dtype == best_dtype(device) == torch.bfloat16
-    vlm.has_quick_tower = vlm.rounds or packs
+    if takes_shortcuts:
+        vlm.rounds = dtype == best_dtype(device) == torch.bfloat16
+        vlm.has_quick_tower = vlm.rounds or packs
     return vlm
 
 
