@@ -135,6 +135,7 @@ def as_if_large(monkeypatch):
 def test_quick_features_are_close_and_leave_the_usual_ones_as_they_were(models, family, dtype, photo, as_if_large):
     vlm, images = load_vlm(models[family], "none", "cpu", dtype), [Picture.at(photo).load()]
     usual, quick = vlm.features(images), vlm.features(images, quick=True)
+    assert (quick - usual).float().norm() < 0.05 * usual.float().norm()
     vlm.has_quick_tower = False
     unrounded = vlm.features(images, quick=True)
     assert 0 < (quick - unrounded).float().norm() < 0.05 * usual.float().norm()
